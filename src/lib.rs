@@ -33,6 +33,8 @@ mod progress;
 pub mod regions;
 #[cfg(feature = "registry")]
 pub mod registry;
+pub mod run;
+pub mod shard;
 pub mod size;
 pub mod sort;
 pub mod source;
@@ -41,6 +43,7 @@ mod threads;
 pub mod upload;
 mod value;
 pub mod verify;
+mod versioned;
 mod words;
 
 pub use error::{Error, Fault, Origin, Result};

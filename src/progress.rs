@@ -1,5 +1,7 @@
 //! How long-running calls report to their caller, and how the caller stops them.
 
+use std::time::{Duration, Instant};
+
 use crate::{Error, Result};
 
 /// What a stage counts.
@@ -26,9 +28,35 @@ pub trait Progress: Sync {
     fn check_interrupt(&self) -> Result<()> {
         if self.is_interrupted() { Err(Error::Interrupted) } else { Ok(()) }
     }
+
+    /// Waits until then, unless it is interrupted.
+    fn sleep_until(&self, then: Instant) -> Result<()> {
+        while let Some(left) = then.checked_duration_since(Instant::now()) {
+            self.check_interrupt()?;
+            std::thread::sleep(left.min(Duration::from_millis(200)));
+        }
+        Ok(())
+    }
 }
 
 /// Reports nothing and never interrupts.
 pub struct Silent;
 
 impl Progress for Silent {}
+
+/// Counts several calls, each of which would begin stages of its own, towards the one that has begun.
+pub(crate) struct WithinStage<'p>(pub &'p dyn Progress);
+
+impl Progress for WithinStage<'_> {
+    fn advance(&self, done: u64) {
+        self.0.advance(done);
+    }
+
+    fn warn(&self, message: &str) {
+        self.0.warn(message);
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.0.is_interrupted()
+    }
+}

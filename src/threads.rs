@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ScopedJoinHandle};
+use std::time::{Duration, Instant};
 
 use crate::Result;
 
@@ -37,4 +38,18 @@ pub(crate) fn in_parallel<'a, T: Sync, R: Send>(
     });
     outcomes.sort_by_key(|(at, _)| *at);
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}
+
+/// Keeps the work of many threads to a rate.
+#[derive(Default)]
+pub(crate) struct Pace(Mutex<Option<Instant>>);
+
+impl Pace {
+    /// Books so much more work, and says when it may start.
+    pub fn book(&self, amount: usize, per_second: u64) -> Instant {
+        let (mut due, now) = (lock(&self.0), Instant::now());
+        let start = due.map_or(now, |due| due.max(now));
+        *due = Some(start + Duration::from_secs_f64(amount as f64 / per_second.max(1) as f64));
+        start
+    }
 }

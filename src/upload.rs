@@ -1,12 +1,13 @@
 //! Copies a build to a staging folder, which appears by one rename once every file has been read back.
 
 use std::io::{self, BufRead, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::build::{FileManifest, HashingWriter, MANIFEST, Manifest, digest_of};
+use crate::build::{FileManifest, HashingWriter, MANIFEST, Manifest};
 use crate::storage::Place;
+use crate::threads::Pace;
 use crate::{Error, Fault, Progress, Result, Unit, in_parallel};
 
 /// Where files are written until they are whole. HBase's loader skips folders that start with a dot.
@@ -17,11 +18,13 @@ const ATTEMPTS: u32 = 4;
 pub struct UploadOptions {
     /// Files at once. Closing one can take half a second of waiting.
     pub parallel: usize,
+    /// Bytes a second, for all files together.
+    pub max_bandwidth: Option<u64>,
 }
 
 impl Default for UploadOptions {
     fn default() -> Self {
-        Self { parallel: 16 }
+        Self { parallel: 16, max_bandwidth: None }
     }
 }
 
@@ -63,25 +66,25 @@ pub(crate) fn upload_some(
         .collect();
     let is_published = !to.is_vacant()?;
     let holds_this_build = || Manifest::read(to).is_ok_and(|staged| staged.tables == manifest.tables);
-    let Some(parent) = to.parent().filter(|_| !is_published || holds_this_build()) else {
+    if to.parent().is_none() || (is_published && !holds_this_build()) {
         return Err(Error::setting(
             to,
             "it holds something other than this build. Give a new folder, such as one below it",
         ));
-    };
-    // Named after the files, so that a second run finds what the first has sent, and no other build does.
-    let hidden = format!(".{:.100}.uploading-{}", to.name(), manifest.id());
-    let folder = if is_published { to.clone() } else { parent.join(&hidden) };
+    }
+    let folder = if is_published { to.clone() } else { hidden_folder(to, &manifest.id()) };
     let incoming = folder.join(INCOMING);
     incoming.create_folder()?;
 
     progress.begin("uploading", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
+    let pace = Pace::default();
     let were_sent = in_parallel(&files, options.parallel, |(within, file)| {
         let copy = Copy {
             from: build.join(within).join(&file.name),
             folder: folder.join(within),
             incoming: &incoming,
             file,
+            pace: options.max_bandwidth.map(|rate| (&pace, rate)),
             progress,
         };
         copy.with_retries()
@@ -103,11 +106,18 @@ pub(crate) fn upload_some(
     })
 }
 
+/// Named after the build's files, so that a second run finds what the first has sent, and no other build does.
+pub(crate) fn hidden_folder(to: &Place, build_id: &str) -> Place {
+    to.beside(&format!(".{:.100}.uploading-{build_id}", to.name()))
+}
+
 struct Copy<'a> {
     from: Place,
     folder: Place,
     incoming: &'a Place,
     file: &'a FileManifest,
+    /// With the bytes a second to keep to.
+    pace: Option<(&'a Pace, u64)>,
     progress: &'a dyn Progress,
 }
 
@@ -122,7 +132,7 @@ impl Copy<'_> {
                 }
                 outcome => return outcome,
             }
-            std::thread::sleep(Duration::from_secs(1 << (attempt - 1)));
+            self.progress.sleep_until(Instant::now() + Duration::from_secs(1 << (attempt - 1)))?;
             attempt += 1;
         }
     }
@@ -137,23 +147,22 @@ impl Copy<'_> {
         reach(0)?;
         let target = self.folder.join(&self.file.name);
         let is_there = target.entry()?.is_some_and(|entry| entry.len == self.file.bytes);
-        if is_there && digest_of(&target).is_ok_and(|digest| digest == self.file.name) {
+        if is_there && self.file.check_digest(&target).is_ok() {
             return reach(self.file.bytes).map(|()| false);
         }
         // A new name each time: HDFS may still hold the lease of a failed attempt.
         let draft = self.incoming.join(&format!("{:016x}", fastrand::u64(..)));
         let (mut source, mut out, mut position) = (self.from.stream()?, HashingWriter::create(&draft)?, 0);
         while let bytes @ [_, ..] = source.fill_buf().map_err(self.from.failed("read"))? {
-            out.write_all(bytes).map_err(draft.failed("write"))?;
-            let len = bytes.len();
+            // In small pieces, so that the files take turns evenly.
+            let len = self.pace.map_or(usize::MAX, |(_, rate)| rate.div_ceil(20) as usize).min(bytes.len());
+            self.pace.map_or(Ok(()), |(pace, rate)| self.progress.sleep_until(pace.book(len, rate)))?;
+            out.write_all(&bytes[..len]).map_err(draft.failed("write"))?;
             source.consume(len);
             position += len as u64;
             reach(position)?;
         }
-        if out.close(&draft)? != self.file.name {
-            draft.remove()?;
-            return Err(Error::damaged(&self.from, "its bytes are not those that were built. Build again"));
-        }
+        self.file.check_against(&out.close(&draft)?, &self.from).or_else(|error| draft.remove().and(Err(error)))?;
         self.folder.create_folder()?;
         draft.rename_to(&target).map(|()| true)
     }

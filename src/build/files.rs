@@ -129,7 +129,7 @@ impl Write for HashingWriter {
 }
 
 /// The XXH3-128 of a file, in hex.
-pub(crate) fn digest_of(place: &Place) -> Result<String> {
+pub(super) fn digest_of(place: &Place) -> Result<String> {
     let (mut file, mut hasher) = (place.stream()?, Xxh3::new());
     while let bytes @ [_, ..] = file.fill_buf().map_err(place.failed("read"))? {
         hasher.update(bytes);

@@ -1,14 +1,15 @@
 //! Reads the export into the sorter: every thread decodes, maps and packs until memory is full, then all spill.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::rows::{KeyFilter, REJECTS_TABLE, SortedRows};
-use super::{Resources, Totals};
+use super::{Intake, Resources};
 use crate::job::Job;
 use crate::mapping::{Mapped, Mapping, RecordSink};
 use crate::size::Size;
-use crate::sort::{Filler, Record, Sorter};
+use crate::sort::{Filler, Record, SortSizes, Sorter};
 use crate::source::{Batch, Reader, Sampling};
 use crate::storage::Storage;
 use crate::value::{Column, ColumnType, json};
@@ -16,10 +17,7 @@ use crate::{Error, Origin, Progress, Result, Unit, lock};
 
 struct Worker {
     filler: Filler,
-    matched: u64,
-    /// For each table.
-    records: Vec<u64>,
-    totals: Totals,
+    intake: Intake,
 }
 
 struct Feed<'a> {
@@ -70,14 +68,30 @@ pub(crate) fn sort_some_rows<'j>(
     resources: &Resources,
     progress: &dyn Progress,
 ) -> Result<SortedRows<'j>> {
+    let new_sorter = |sizes| Sorter::new(sizes, resources.spill_folders());
+    let (sorter, intake) = fill(job, 0..job.source.rows(), is_wanted, new_sorter, storage, resources, progress)?;
+    Ok(SortedRows { is_wanted, ..SortedRows::new(job, sorter, intake, progress)? })
+}
+
+/// Reads the row groups and stripes that start within `share` of the export's rows.
+pub(crate) fn fill(
+    job: &Job,
+    share: Range<u64>,
+    is_wanted: Option<KeyFilter>,
+    new_sorter: impl FnOnce(SortSizes) -> Sorter,
+    storage: &Storage,
+    resources: &Resources,
+    progress: &dyn Progress,
+) -> Result<(Sorter, Intake)> {
     let mapping = Mapping::new(job)?;
-    let mut totals = Totals::new(job, &mapping.columns);
-    let columns: Vec<usize> = mapping.columns.iter().copied().chain(totals.columns()).collect();
-    let mut reader = Reader::new(&job.source, storage, &columns, Sampling::All)?;
+    let mut intake = Intake::new(job, &mapping);
+    let columns: Vec<usize> = mapping.columns.iter().copied().chain(intake.totals.columns()).collect();
+    let mut reader =
+        Reader::new(&job.source, storage, &columns, Sampling::Share { start: share.start, end: share.end })?;
     let (parts, sizes) = resources.share_out(reader.memory_per_part())?;
     reader.open_at_most(parts);
 
-    let total_rows = job.source.rows();
+    let total_rows = share.end - share.start;
     progress.begin("reading", total_rows, Unit::Rows);
     let (read, rejected, has_ended) = Default::default();
     let shared = Shared {
@@ -91,14 +105,9 @@ pub(crate) fn sort_some_rows<'j>(
         rejected,
         has_ended,
     };
-    let new_worker = |_| Worker {
-        filler: Filler::default(),
-        matched: 0,
-        records: vec![0; job.tables.len()],
-        totals: totals.clone(),
-    };
+    let new_worker = |_| Worker { filler: Filler::default(), intake: intake.clone() };
     let workers: Vec<Mutex<Worker>> = (0..rayon::current_num_threads()).map(new_worker).map(Mutex::new).collect();
-    let mut sorter = Sorter::new(sizes, resources.spill_folders());
+    let mut sorter = new_sorter(sizes);
     loop {
         let outcomes = rayon::broadcast(|thread| shared.fill(&mut lock(&workers[thread.index()]), &sorter));
         outcomes.into_iter().collect::<Result<()>>()?;
@@ -113,29 +122,11 @@ pub(crate) fn sort_some_rows<'j>(
         .into_iter()
         .collect::<Result<()>>()?;
 
-    let (mut matched, mut records) = (0, vec![0; job.tables.len()]);
-    for worker in workers {
-        let worker = lock(&worker);
-        matched += worker.matched;
-        records.iter_mut().zip(&worker.records).for_each(|(sum, count)| *sum += count);
-        totals.merge(&worker.totals);
-    }
-    let (skipped, rejected) = (reader.skipped_rows.load(Relaxed), shared.rejected.load(Relaxed));
+    workers.iter().for_each(|worker| intake.merge(&lock(worker).intake));
+    let skipped = reader.skipped_rows.load(Relaxed);
     progress.advance(skipped);
     job.source.check_unchanged(storage, progress)?;
-    assert_eq!(shared.read.load(Relaxed) + skipped, total_rows, "the rows read do not add up to the footers' count");
-    let totals = totals.checked(job, matched)?;
-    let sorted = sorter.finish(progress)?;
-    Ok(SortedRows {
-        job,
-        sorted,
-        is_wanted,
-        filtered: total_rows - matched,
-        rejected,
-        records,
-        totals,
-        losers: Default::default(),
-    })
+    Ok((sorter, Intake { read: intake.read + skipped, rejected: shared.rejected.load(Relaxed), ..intake }))
 }
 
 impl Shared<'_> {
@@ -155,8 +146,7 @@ impl Shared<'_> {
     }
 
     fn take(&self, batch: &Batch, worker: &mut Worker, sorter: &Sorter) -> Result<()> {
-        let matched = (0..batch.len).filter(|&row| batch.is_match(row)).count();
-        if matched > 0 {
+        if worker.intake.add(batch) > 0 {
             let mut mapped = self.mapping.map(batch);
             // Which index entries count depends on which rows of the whole table lose.
             let thinned = mapped.tables.iter_mut().enumerate().skip(self.job.has_losers_to_unindex().into());
@@ -169,9 +159,8 @@ impl Shared<'_> {
                 &mapped,
                 &mut Feed { filler: &mut worker.filler, sorter, max_record: self.max_record },
             )?;
-            worker.records.iter_mut().zip(&mapped.tables).for_each(|(count, table)| *count += table.rows.len() as u64);
-            worker.totals.add(batch);
-            worker.matched += matched as u64;
+            let counts = worker.intake.records.iter_mut();
+            counts.zip(&mapped.tables).for_each(|(count, table)| *count += table.rows.len() as u64);
         }
         self.read.fetch_add(batch.len as u64, Relaxed);
         self.progress.advance(batch.len as u64);

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::FileRows;
+use super::{FileRows, digest_of};
 use crate::job::{Job, Table, TableName};
 use crate::regions::KeyRange;
 use crate::storage::Place;
 use crate::words::Binary;
-use crate::{Error, Result};
+use crate::{Error, Result, in_parallel, versioned};
 
 pub const MANIFEST: &str = "manifest.json";
 pub const REJECTS: &str = "rejects.jsonl";
@@ -67,7 +67,7 @@ pub struct FileManifest {
 }
 
 impl TableManifest {
-    pub(super) fn new(table: &Table, rows: RowCounts, families: Vec<FamilyManifest>) -> Result<Self> {
+    pub(crate) fn new(table: &Table, rows: RowCounts, families: Vec<FamilyManifest>) -> Result<Self> {
         let accounted = rows.written + rows.duplicates + rows.filtered + rows.rejected;
         if accounted != rows.read {
             let problem = format!(
@@ -81,6 +81,19 @@ impl TableManifest {
 
     pub fn files(&self) -> impl Iterator<Item = &FileManifest> {
         self.families.iter().flat_map(|family| &family.files)
+    }
+}
+
+impl FileManifest {
+    /// Fails unless `place` has this file's bytes.
+    pub(crate) fn check_digest(&self, place: &Place) -> Result<()> {
+        self.check_against(&digest_of(place)?, place)
+    }
+
+    /// Fails unless `digest`, which was taken of `place`, is this file's.
+    pub(crate) fn check_against(&self, digest: &str, place: &Place) -> Result<()> {
+        let damaged = || Error::damaged(place, "its bytes are not those that were built. Build again");
+        (digest == self.name).then_some(()).ok_or_else(damaged)
     }
 }
 
@@ -119,7 +132,7 @@ impl Manifest {
         FileRows::new(&self.job, &build.join(&built.name.folder()), rules.families.iter().zip(&built.families), range)
     }
 
-    pub(super) fn new(job: &Job, totals: BTreeMap<String, String>, tables: Vec<TableManifest>) -> Self {
+    pub(crate) fn new(job: &Job, totals: BTreeMap<String, String>, tables: Vec<TableManifest>) -> Self {
         let written_by = concat!("hfilegen ", env!("CARGO_PKG_VERSION")).into();
         Self {
             format_version: FORMAT_VERSION,
@@ -133,27 +146,10 @@ impl Manifest {
 
     /// Of the build in `folder`.
     pub fn read(folder: &Place) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format_version: u32,
-        }
         let place = folder.join(MANIFEST);
-        if place.entry()?.is_none() {
-            return Err(Error::setting(
-                folder,
-                format!("it has no {MANIFEST}; give the folder that `hfilegen build` made"),
-            ));
-        }
-        let bytes = place.read_all()?;
-        let damaged = |cause: serde_json::Error| Error::damaged(&place, format!("{cause}. Build again"));
-        let version = serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.format_version;
-        if version != FORMAT_VERSION {
-            return Err(Error::setting(
-                &place,
-                format!("it has format version {version}; read it with a newer hfilegen"),
-            ));
-        }
-        let manifest: Self = serde_json::from_slice(&bytes).map_err(damaged)?;
+        let missing =
+            || Error::setting(folder, format!("it has no {MANIFEST}; give the folder that `hfilegen build` made"));
+        let manifest: Self = versioned::read(&place, FORMAT_VERSION, "Build again")?.ok_or_else(missing)?;
         if !manifest.is_consistent() {
             return Err(Error::damaged(&place, "its tables and files do not fit its job. Build again"));
         }
@@ -175,9 +171,20 @@ impl Manifest {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = serde_json::to_vec_pretty(self).unwrap_or_default();
-        bytes.push(b'\n');
-        bytes
+        versioned::to_bytes(self)
+    }
+
+    /// Removes the build in `build`, and leaves whatever else has been put there.
+    pub(crate) fn remove(&self, build: &Place) -> Result<()> {
+        let files: Vec<Place> = self.files().map(|(folder, file)| build.join(&folder).join(&file.name)).collect();
+        in_parallel(&files, 8, Place::remove)?;
+        for table in &self.tables {
+            let folder = build.join(&table.name.folder());
+            table.families.iter().try_for_each(|family| folder.join(&family.name).remove_if_empty())?;
+            folder.remove_if_empty()?;
+        }
+        [REJECTS, MANIFEST].iter().try_for_each(|name| build.join(name).remove())?;
+        build.remove_if_empty()
     }
 
     /// Every file, with the path of its folder within the build.

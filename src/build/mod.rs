@@ -4,24 +4,29 @@ mod blocks;
 mod file_rows;
 mod files;
 mod fill;
+mod intake;
 mod manifest;
 mod resources;
+mod row_set;
 mod rows;
 mod totals;
-
-use std::io::{BufWriter, Write};
 
 use serde::Serialize;
 
 pub(crate) use file_rows::FileRows;
-pub(crate) use files::{HashingWriter, digest_of};
+pub(crate) use files::HashingWriter;
+use files::digest_of;
 pub use files::{TableFiles, write_table};
 pub use fill::sort_rows;
-pub(crate) use fill::sort_some_rows;
+pub(crate) use fill::{fill, sort_some_rows};
+pub(crate) use intake::Intake;
 pub use manifest::{FamilyManifest, FileManifest, MANIFEST, Manifest, REJECTS, RowCounts, TableManifest};
 pub use resources::Resources;
+pub(crate) use row_set::RowSet;
+pub(crate) use rows::{REJECTS_TABLE, record_range};
 pub use rows::{RowStream, SortedRows, TableRows};
-pub(crate) use totals::{Sum, Totals};
+pub(crate) use totals::Sum;
+use totals::Totals;
 
 use crate::job::Job;
 use crate::mapping::Row;
@@ -39,6 +44,23 @@ pub struct Built {
     pub rows_per_region: Vec<Vec<u64>>,
     pub sort: SortStats,
     pub findings: Vec<Finding>,
+}
+
+impl Built {
+    /// Adds the findings that take true counts to the earlier ones, and warns of them.
+    pub(crate) fn new(
+        manifest: Manifest,
+        rows_per_region: Vec<Vec<u64>>,
+        sort: SortStats,
+        mut findings: Vec<Finding>,
+        progress: &dyn Progress,
+    ) -> Self {
+        for finding in findings_after_build(&manifest.job, &manifest, &rows_per_region, &findings) {
+            progress.warn(&finding.to_string());
+            findings.push(finding);
+        }
+        Self { manifest, rows_per_region, sort, findings }
+    }
 }
 
 /// Sees every row of a build before it is written, and can stop the build.
@@ -80,14 +102,10 @@ pub fn build_checked(
     resources: &Resources,
     progress: &dyn Progress,
 ) -> Result<Built> {
-    if let Some(input) =
-        job.source.options.inputs.iter().find(|input| format!("{out}/").starts_with(&format!("{input}/")))
-    {
-        return Err(Error::setting("--out", format!("it is inside the input {input}; choose a folder elsewhere")));
-    }
+    check_out(job, out)?;
     let draft = Draft::create(out)?;
     let resources = resources.spilling_beside(&draft.folder);
-    let mut findings = findings_before_build(job, out);
+    let findings = findings_before_build(job, out);
     findings.iter().for_each(|finding| progress.warn(&finding.to_string()));
 
     let (manifest, rows_per_region, sort) = resources.run(|| {
@@ -106,7 +124,7 @@ pub fn build_checked(
             tables.push(TableManifest::new(table, rows.counts(), files.families)?);
             rows_per_region.push(files.rows_per_region);
         }
-        write_rejects(&sorted, &draft.folder.join(REJECTS))?;
+        sorted.write_rejects(&draft.folder.join(REJECTS))?;
         Ok((Manifest::new(job, sorted.totals.clone(), tables), rows_per_region, sorted.stats()))
     })?;
     draft.folder.join(MANIFEST).write_all(&manifest.to_bytes())?;
@@ -114,20 +132,19 @@ pub fn build_checked(
     check.map_or(Ok(()), KeyCheck::commit)?;
     draft.publish()?;
 
-    for finding in findings_after_build(job, &manifest, &rows_per_region, &findings) {
-        progress.warn(&finding.to_string());
-        findings.push(finding);
-    }
-    Ok(Built { manifest, rows_per_region, sort, findings })
+    Ok(Built::new(manifest, rows_per_region, sort, findings, progress))
 }
 
-fn write_rejects(sorted: &SortedRows, place: &Place) -> Result<()> {
-    if sorted.rejected == 0 {
-        return Ok(());
+/// Fails unless a build of `job` can be published at `out`.
+pub(crate) fn check_out(job: &Job, out: &Place) -> Result<()> {
+    let inputs = &job.source.options.inputs;
+    if let Some(input) = inputs.iter().find(|input| format!("{out}/").starts_with(&format!("{input}/"))) {
+        return Err(Error::setting("--out", format!("it is inside the input {input}; choose a folder elsewhere")));
     }
-    let (mut out, failed) = (BufWriter::new(place.create()?), place.failed("write"));
-    sorted.for_each_reject(|line| out.write_all(line).map_err(&failed))?;
-    out.into_inner().map_err(|unflushed| unflushed.into_error()).and_then(|file| file.close()).map_err(failed)
+    if out.parent().is_none() || !out.is_vacant()? {
+        return Err(Error::setting("--out", format!("{out} exists already; remove it or choose another folder")));
+    }
+    Ok(())
 }
 
 /// A hidden folder beside its target, which is removed unless it is published.
@@ -139,12 +156,7 @@ struct Draft {
 
 impl Draft {
     fn create(target: &Place) -> Result<Self> {
-        let taken = || Error::setting("--out", format!("{target} exists already; remove it or choose another folder"));
-        let parent = target.parent().ok_or_else(taken)?;
-        if !target.is_vacant()? {
-            return Err(taken());
-        }
-        let folder = parent.join(&format!(".{:.100}.building-{:016x}", target.name(), fastrand::u64(..)));
+        let folder = target.beside(&format!(".{:.100}.building-{:016x}", target.name(), fastrand::u64(..)));
         folder.create_folder()?;
         Ok(Self { folder, target: target.clone(), is_published: false })
     }
@@ -153,7 +165,7 @@ impl Draft {
         self.folder.sync_folder()?;
         self.folder.rename_to(&self.target)?;
         self.is_published = true;
-        self.target.parent().map_or(Ok(()), |parent| parent.sync_folder())
+        self.target.sync_parent()
     }
 }
 

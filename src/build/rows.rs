@@ -1,20 +1,22 @@
 //! The sorted, duplicate-free rows of one table in one key range.
 
 use std::collections::BTreeMap;
+use std::io::{BufWriter, Write};
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::RowCounts;
+use super::{Intake, RowCounts, RowSet};
 use crate::job::{CellValue, Job, OnDuplicate, Role};
 use crate::mapping::{Mapping, Row, RowDigest, fingerprint_of, ordinal_of};
 use crate::regions::KeyRange;
-use crate::sort::{Merge, Record, SortStats, Sorted};
+use crate::sort::{Merge, Record, SortStats, Sorted, Sorter};
+use crate::storage::Place;
 use crate::words::Binary;
 use crate::{Error, Progress, Result, Silent};
 
 /// The table number of the records that hold bad rows.
-pub(super) const REJECTS_TABLE: u8 = u8::MAX;
+pub(crate) const REJECTS_TABLE: u8 = u8::MAX;
 
 /// Says from a table's number and a key whether that row is needed.
 pub(super) type KeyFilter<'a> = &'a (dyn Fn(usize, &[u8]) -> bool + Sync);
@@ -25,46 +27,32 @@ pub trait RowStream: Send {
     fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>>;
 }
 
-/// A bit for each row of the export. Its pages cost nothing until a bit in them is set.
-pub(super) struct RowSet(Vec<u64>);
-
-impl RowSet {
-    fn insert(&mut self, ordinal: u64) {
-        self.0[ordinal as usize / 64] |= 1 << (ordinal % 64);
-    }
-
-    fn contains(&self, ordinal: u64) -> bool {
-        self.0[ordinal as usize / 64] >> (ordinal % 64) & 1 == 1
-    }
-}
-
 /// All of a job's rows, sorted. Any table and any key range can be read, any number of times.
 pub struct SortedRows<'j> {
     pub(super) job: &'j Job,
     pub(super) sorted: Sorted,
     pub(super) is_wanted: Option<KeyFilter<'j>>,
-    pub(super) filtered: u64,
-    pub(crate) rejected: u64,
-    /// For each table.
-    pub(super) records: Vec<u64>,
+    pub(crate) intake: Intake,
     /// The sums of the decimal columns, over the rows that pass the predicate.
     pub totals: BTreeMap<String, String>,
     /// The rows that lost to a different one with their key, known once the whole main table has been read.
-    pub(super) losers: OnceLock<RowSet>,
+    pub(crate) losers: OnceLock<RowSet>,
 }
 
 impl<'j> SortedRows<'j> {
+    /// `intake` must be that of the whole export.
+    pub(crate) fn new(job: &'j Job, sorter: Sorter, intake: Intake, progress: &dyn Progress) -> Result<Self> {
+        let totals = intake.checked_totals(job)?;
+        Ok(Self { job, sorted: sorter.finish(progress)?, is_wanted: None, intake, totals, losers: OnceLock::new() })
+    }
+
     /// Of all tables, duplicates included.
     pub fn records(&self) -> u64 {
-        self.records.iter().sum()
+        self.intake.records.iter().sum()
     }
 
     pub fn stats(&self) -> SortStats {
         self.sorted.stats
-    }
-
-    pub(crate) fn records_of(&self, table: usize) -> u64 {
-        self.records[table]
     }
 
     /// Reads the whole main table, if the rows of an index depend on that and it has not been read yet.
@@ -81,11 +69,9 @@ impl<'j> SortedRows<'j> {
     /// `progress` advances by the records that the stream takes.
     pub fn rows<'s>(&'s self, table: usize, range: &KeyRange, progress: &'s dyn Progress) -> Result<TableRows<'s>> {
         self.find_losers(table, progress)?;
-        let in_table = |key: &[u8]| [&[table as u8], key].concat();
-        let end = if range.end.is_empty() { vec![table as u8 + 1] } else { in_table(&range.end) };
-        let finds_losers =
-            self.job.has_losers_to_unindex() && table == 0 && *range == KeyRange::ALL && self.losers.get().is_none();
-        let losers = finds_losers.then(|| RowSet(vec![0; self.job.source.rows().div_ceil(64) as usize]));
+        let [start, end] = record_range(table, range);
+        let finds_losers = self.job.has_losers_to_unindex() && table == 0 && self.losers.get().is_none();
+        let losers = finds_losers.then(|| RowSet::new(self.job.source.rows()));
         let judge = Judge {
             rows: self,
             table,
@@ -96,21 +82,35 @@ impl<'j> SortedRows<'j> {
             duplicates: 0,
             superseded: 0,
         };
-        Ok(TableRows { merge: self.sorted.range(&in_table(&range.start), Some(&end)), judge, progress, digest: None })
+        let merge = self.sorted.range(&start, Some(&end));
+        Ok(TableRows { merge, judge, is_whole: *range == KeyRange::ALL, progress, digest: None })
     }
 
-    pub(super) fn for_each_reject(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    /// Makes a file of the bad rows, if there are any.
+    pub(crate) fn write_rejects(&self, place: &Place) -> Result<()> {
+        if self.intake.rejected == 0 {
+            return Ok(());
+        }
+        let (mut out, failed) = (BufWriter::new(place.create()?), place.failed("write"));
         let mut merge = self.sorted.range(&[REJECTS_TABLE], None);
         while let Some(records) = merge.next_window()? {
-            records.iter().try_for_each(|record| visit(record.payload()))?;
+            records.iter().try_for_each(|record| out.write_all(record.payload())).map_err(&failed)?;
         }
-        Ok(())
+        out.into_inner().map_err(|unflushed| unflushed.into_error()).and_then(|file| file.close()).map_err(failed)
     }
+}
+
+/// The start and the end of the records that hold a table's rows in `range`.
+pub(crate) fn record_range(table: usize, range: &KeyRange) -> [Vec<u8>; 2] {
+    let in_table = |key: &[u8]| [&[table as u8], key].concat();
+    [in_table(&range.start), if range.end.is_empty() { vec![table as u8 + 1] } else { in_table(&range.end) }]
 }
 
 pub struct TableRows<'s> {
     merge: Merge<'s>,
     judge: Judge<'s>,
+    /// Whether the range is all of the table.
+    is_whole: bool,
     progress: &'s dyn Progress,
     digest: Option<RowDigest>,
 }
@@ -131,20 +131,17 @@ impl TableRows<'_> {
         self.digest.unwrap_or_default()
     }
 
+    /// For the main table: the rows in the range that lost to a different one, if an index needs to know.
+    pub(crate) fn losers(&self) -> Option<&RowSet> {
+        self.judge.losers.as_ref().or(self.judge.rows.losers.get().filter(|_| self.judge.table == 0))
+    }
+
     /// `written` and `duplicates` are those of the rows given so far; the rest are the whole table's.
     pub fn counts(&self) -> RowCounts {
         let Judge { rows, table, written, duplicates, superseded, .. } = self.judge;
-        let read = rows.job.source.rows();
-        let null_keys = read - rows.filtered - rows.rejected - rows.records[table];
-        RowCounts {
-            read,
-            written,
-            duplicates,
-            filtered: rows.filtered + null_keys,
-            rejected: rows.rejected,
-            superseded,
-            null_keys,
-        }
+        let Intake { read, matched, rejected, ref records, .. } = rows.intake;
+        let null_keys = matched - rejected - records[table];
+        RowCounts { read, written, duplicates, filtered: read - matched + null_keys, rejected, superseded, null_keys }
     }
 }
 
@@ -152,7 +149,7 @@ impl RowStream for TableRows<'_> {
     fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
         self.progress.check_interrupt()?;
         let Some(records) = self.merge.next_window()? else {
-            if let Some(losers) = self.judge.losers.take() {
+            if let Some(losers) = self.judge.losers.take_if(|_| self.is_whole) {
                 self.judge.rows.losers.get_or_init(|| losers);
             }
             return Ok(None);

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use arrow::datatypes::i256;
+use serde::{Deserialize, Serialize};
 
 use crate::job::Job;
 use crate::value::{ColumnType, parse_decimal};
 use crate::{Error, Result};
 
 /// The sum of one column, at its scale.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub(crate) struct Sum {
     /// Takes the values until it would overflow, since 256 bits are slower.
     recent: i128,
@@ -44,8 +46,22 @@ impl Sum {
     }
 }
 
+impl From<Sum> for String {
+    fn from(sum: Sum) -> Self {
+        sum.to_text(0)
+    }
+}
+
+impl TryFrom<String> for Sum {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Ok(Self { recent: 0, earlier: text.parse().map_err(|_| "a sum is not a whole number")? })
+    }
+}
+
 /// Sums by the position of their column in the export.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Totals(pub Vec<(usize, Sum)>);
 
 impl Totals {

@@ -77,7 +77,7 @@ fn describe_table(text: &mut String, table: &TableManifest, rows_per_region: &[u
     )
 }
 
-fn report(Built { manifest, rows_per_region, sort, findings }: &Built, out: &Place) -> Result<Report> {
+pub fn report(Built { manifest, rows_per_region, sort, findings }: &Built, out: &Place) -> Result<Report> {
     let (mut text, source) = (String::new(), &manifest.job.source);
     let tables =
         manifest.tables.iter().zip(rows_per_region).map(|(table, rows)| describe_table(&mut text, table, rows));

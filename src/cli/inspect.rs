@@ -48,7 +48,7 @@ impl InspectFlags {
         match self {
             _ if self.check => check(&files, context),
             _ if !self.cells => summarise(&files, context),
-            _ if context.wants_json => {
+            _ if context.ending.as_json => {
                 let mut cells = Vec::new();
                 self.for_each_cell(&files, context, |cell| {
                     cells.push(cell_to_json(cell));

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 use hfilegen::build::MANIFEST;
-use hfilegen::hbase::target_of;
-use hfilegen::job::{BloomName, Codec, EncodingName, FamilySpec, Framing, Job, JobSpec, OnDuplicate, OnNull, Target};
+use hfilegen::hbase::resolve_for;
+use hfilegen::job::{BloomName, Codec, EncodingName, FamilySpec, Framing, Job, JobSpec, OnDuplicate, OnNull};
 use hfilegen::size::Size;
 use hfilegen::source::Calendar;
 use hfilegen::storage::Place;
-use hfilegen::{ColumnType, Error, Progress, Result, Text, Zone};
+use hfilegen::{ColumnType, Error, Result, Text, Zone};
 
 use super::Context;
 use super::clusters::ClusterFlags;
@@ -208,7 +208,7 @@ pub struct JobFlags {
     #[arg(value_name = "INPUT")]
     inputs: Vec<String>,
     #[command(flatten)]
-    file: JobFileFlags,
+    pub file: JobFileFlags,
     #[command(flatten)]
     table: TableFlags,
     #[command(flatten)]
@@ -296,12 +296,6 @@ impl Context {
 
     /// With `takes_puts`, the job's files will not be loaded as they are.
     pub fn resolve_for(&self, spec: &JobSpec, takes_puts: bool) -> Result<Job> {
-        let (clusters, names) = (self.clusters(spec)?, spec.table_names()?);
-        let target = Target { takes_puts, ..target_of(&clusters, &names)? };
-        for name in names.iter().filter(|name| !clusters.is_empty() && !takes_puts && !target.tables.contains_key(name))
-        {
-            self.terminal.warn(&format!("there is no table {name} yet, so its regions and settings come from the job"));
-        }
-        spec.resolve(&self.storage, &target, &self.terminal)
+        resolve_for(spec, &Vec::from_iter(&self.clusters(spec)?), takes_puts, &self.storage, &self.terminal)
     }
 }

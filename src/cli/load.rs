@@ -1,13 +1,14 @@
 //! `hfilegen load` and `put`
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::Args;
 use hfilegen::Error;
 use hfilegen::build::{Manifest, Resources, build};
 use hfilegen::job::{Codec, JobSpec};
-use hfilegen::load::{ClusterLoad, Destination, LoadOptions, Method, OnExisting, TableLoad, load};
+use hfilegen::load::{ClusterLoad, Crowding, Destination, LoadOptions, Method, OnExisting, TableLoad, load};
 use hfilegen::storage::Place;
 use hfilegen::upload::UploadOptions;
 use serde_json::json;
@@ -16,25 +17,94 @@ use super::Context;
 use super::clusters::{ClusterFlags, new_file_name, worst};
 use super::job_flags::{JobFileFlags, JobFlags};
 use super::report::{Report, count};
+use super::upload::BandwidthFlag;
 
 #[derive(Args)]
 #[command(next_help_heading = "Loading")]
-struct WriteFlags {
+pub struct WriteFlags {
     /// Create the table and its indexes, pre-split, where they are missing
     #[arg(long)]
     create_table: bool,
     /// For rows that the table holds with other values: fail, keep or overwrite
     #[arg(long, value_name = "RULE", default_value = "fail")]
     on_existing: OnExisting,
+    /// Do not wait for other loads into the same table
+    #[arg(long)]
+    no_lock: bool,
+}
+
+impl WriteFlags {
+    pub fn options(&self, method: Method, backup: Place) -> LoadOptions {
+        LoadOptions {
+            method,
+            checks_only: false,
+            on_existing: self.on_existing,
+            backup,
+            creates_tables: self.create_table,
+            takes_turns: !self.no_lock,
+            upload: UploadOptions::default(),
+            crowding: Crowding { max_files: None, max_wait: Duration::ZERO },
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Loading")]
+pub struct StagingFlags {
+    /// Where the build was uploaded, or a folder to upload it into; one for each --cluster
+    #[arg(long, value_name = "URL")]
+    staging: Vec<String>,
+    #[command(flatten)]
+    bandwidth: BandwidthFlag,
+    /// Wait while a region has so many files in a family [default: 12, of the 16 that block its flushes]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_files: Option<u32>,
+    /// How long to wait for that, such as 90s or 4h
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = duration)]
+    max_wait: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration =
+        text.to_lowercase().parse::<jiff::SignedDuration>().ok().filter(|duration| duration.as_hours() < 10_000);
+    duration.and_then(|duration| duration.try_into().ok()).ok_or_else(|| "write a time such as 90s, 30m or 4h".into())
+}
+
+impl StagingFlags {
+    pub fn apply(&self, spec: &mut JobSpec) -> Result<()> {
+        if !spec.clusters.is_empty() && ![0, spec.clusters.len()].contains(&self.staging.len()) {
+            return Err(Error::setting("--staging", "give one for each cluster, in the same order").into());
+        }
+        let clusters = spec.clusters.iter_mut().zip(&self.staging);
+        clusters.for_each(|((_, cluster), staging)| cluster.staging = Some(staging.clone()));
+        Ok(())
+    }
+
+    pub fn options(&self, others: LoadOptions) -> LoadOptions {
+        let crowding = Crowding { max_files: self.max_files.map(|files| files as usize), max_wait: self.max_wait };
+        LoadOptions { upload: self.bandwidth.options(), crowding, ..others }
+    }
+}
+
+/// Those that `load` and `put` have, and `run` has not.
+#[derive(Args)]
+#[command(next_help_heading = "Loading")]
+struct StepFlags {
+    #[command(flatten)]
+    write: WriteFlags,
     /// A new file for the cells that are overwritten [default: one in the current folder]
     #[arg(long, value_name = "FILE")]
     backup: Option<String>,
     /// Stop after the checks, and write nothing
     #[arg(long)]
     check_only: bool,
-    /// Do not wait for other loads into the same table
-    #[arg(long)]
-    no_lock: bool,
+}
+
+impl StepFlags {
+    fn options(&self, method: Method, context: &Context) -> Result<LoadOptions> {
+        let backup = context.storage.place(&self.backup.clone().unwrap_or_else(|| new_file_name("overwritten")))?;
+        Ok(LoadOptions { checks_only: self.check_only, ..self.write.options(method, backup) })
+    }
 }
 
 #[derive(Args)]
@@ -42,15 +112,14 @@ pub struct LoadFlags {
     /// The folder that `build` made
     #[arg(value_name = "DIR")]
     build: String,
-    /// Where the build was uploaded, or a folder to upload it into; one for each --cluster
-    #[arg(long, value_name = "URL")]
-    staging: Vec<String>,
     #[command(flatten)]
     file: JobFileFlags,
     #[command(flatten)]
     clusters: ClusterFlags,
     #[command(flatten)]
-    write: WriteFlags,
+    staging: StagingFlags,
+    #[command(flatten)]
+    step: StepFlags,
 }
 
 impl LoadFlags {
@@ -58,11 +127,9 @@ impl LoadFlags {
         let mut spec = self.file.spec()?;
         self.clusters.apply(&mut spec);
         context.required_clusters(&spec)?;
-        if ![0, spec.clusters.len()].contains(&self.staging.len()) {
-            return Err(Error::setting("--staging", "give one for each cluster, in the same order").into());
-        }
-        spec.clusters.iter_mut().zip(self.staging).for_each(|((_, cluster), staging)| cluster.staging = Some(staging));
-        self.write.run(&context.storage.place(&self.build)?, Method::BulkLoad, &spec, context)
+        self.staging.apply(&mut spec)?;
+        let options = self.staging.options(self.step.options(Method::BulkLoad, context)?);
+        load_and_report(&context.storage.place(&self.build)?, &options, &spec, context)
     }
 }
 
@@ -71,15 +138,16 @@ pub struct PutFlags {
     #[command(flatten)]
     job: JobFlags,
     #[command(flatten)]
-    write: WriteFlags,
+    step: StepFlags,
 }
 
 impl PutFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let mut spec = self.job.clone().spec()?;
         context.required_clusters(&spec)?;
+        let options = self.step.options(Method::Puts, context)?;
         if let Some(build) = self.job.build_folder(context)? {
-            return self.write.run(&build, Method::Puts, &spec, context);
+            return load_and_report(&build, &options, &spec, context);
         }
         // A build of its own gives the same cells, under the same rules.
         let resources = Resources::of(&spec)?;
@@ -87,7 +155,7 @@ impl PutFlags {
         let scratch = scratch.context("cannot make a scratch folder (--tmp-dir)")?;
         let out = context.storage.place(&scratch.path().join("build").to_string_lossy())?;
         // The codec of a table that exists is its own business; a new one gets the job's.
-        if !self.write.create_table {
+        if !options.creates_tables {
             spec.table.families.values_mut().for_each(|family| family.compression = Some(Codec::Lz4));
         }
         let job = context.resolve_for(&spec, true)?;
@@ -99,50 +167,33 @@ impl PutFlags {
             .into());
         }
         build(&job, &out, &context.storage, &resources, &context.terminal)?;
-        self.write.run(&out, Method::Puts, &spec, context)
+        load_and_report(&out, &options, &spec, context)
     }
 }
 
-impl WriteFlags {
-    fn run(self, build: &Place, method: Method, spec: &JobSpec, context: &Context) -> Result<Report> {
-        let (manifest, clusters) = (Manifest::read(build)?, context.clusters(spec)?);
-        let mut destinations = Vec::new();
-        for (cluster, (_, stated)) in clusters.iter().zip(&spec.clusters) {
-            let staging =
-                stated.staging.as_ref().map(|url| cluster.storage.place(&spec.expand("clusters.staging", url)?));
-            destinations.push(Destination { cluster, staging: staging.transpose()? });
-        }
-        let options = LoadOptions {
-            method,
-            checks_only: self.check_only,
-            on_existing: self.on_existing,
-            backup: context.storage.place(&self.backup.unwrap_or_else(|| new_file_name("overwritten")))?,
-            creates_tables: self.create_table,
-            takes_turns: !self.no_lock,
-            upload: UploadOptions::default(),
-        };
-        let done = load(build, &manifest, &destinations, &options, &context.terminal)?;
+fn load_and_report(build: &Place, options: &LoadOptions, spec: &JobSpec, context: &Context) -> Result<Report> {
+    let (manifest, clusters) = (Manifest::read(build)?, context.clusters(spec)?);
+    let destinations = clusters.iter().map(|cluster| Destination::of(cluster, spec)).collect::<Result<Vec<_>, _>>()?;
+    let done = load(build, &manifest, &destinations, options, &context.terminal)?;
 
-        let mut text = String::new();
-        for cluster in done.clusters.iter().filter(|cluster| cluster.error.is_none()) {
-            for (name, table) in &cluster.tables {
-                writeln!(
-                    text,
-                    "{name} on {}: {}",
-                    cluster.cluster,
-                    describe(table, cluster.was_written, self.on_existing)
-                )?;
-            }
+    let mut text = String::new();
+    for cluster in done.clusters.iter().filter(|cluster| cluster.error.is_none()) {
+        for (name, table) in &cluster.tables {
+            writeln!(
+                text,
+                "{name} on {}: {}",
+                cluster.cluster,
+                describe(table, cluster.was_written, options.on_existing)
+            )?;
         }
-        done.backup.iter().try_for_each(|backup| writeln!(text, "The old cells are in {backup}"))?;
-        let to_json = |cluster: &ClusterLoad| {
-            let tables: serde_json::Map<_, _> =
-                cluster.tables.iter().map(|(name, table)| (name.to_string(), json!(table))).collect();
-            json!({ "name": cluster.cluster, "loaded": cluster.was_written, "error": cluster.error.as_ref().map(Error::to_string), "tables": tables })
-        };
-        let json = json!({ "clusters": done.clusters.iter().map(to_json).collect::<Vec<_>>(), "backup": done.backup });
-        Ok(Report { text, json, failure: worst(done.clusters.iter().filter_map(|cluster| cluster.error.as_ref())) })
     }
+    done.backup.iter().try_for_each(|backup| writeln!(text, "The old cells are in {backup}"))?;
+    let to_json = |cluster: &ClusterLoad| {
+        let tables = cluster.tables_by_name();
+        json!({ "name": cluster.cluster, "loaded": cluster.was_written, "error": cluster.error.as_ref().map(Error::to_string), "tables": tables })
+    };
+    let json = json!({ "clusters": done.clusters.iter().map(to_json).collect::<Vec<_>>(), "backup": done.backup });
+    Ok(Report { text, json, failure: worst(done.clusters.iter().filter_map(|cluster| cluster.error.as_ref())) })
 }
 
 fn describe(table: &TableLoad, was_written: bool, rule: OnExisting) -> String {

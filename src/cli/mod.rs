@@ -7,9 +7,14 @@ mod get;
 mod inspect;
 mod job_flags;
 mod load;
+mod log;
+mod metrics;
 mod plan;
 mod registry;
 mod report;
+mod run;
+mod shard;
+mod status;
 mod terminal;
 mod upload;
 mod verify;
@@ -22,7 +27,8 @@ use clap::{Parser, Subcommand};
 use hfilegen::Fault;
 use hfilegen::storage::{Access, Keytab, Storage};
 
-use self::report::Report;
+use self::log::Log;
+use self::report::{Ending, Report};
 use self::terminal::Terminal;
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 1 the data is at fault; 2 the command or job file is at fault; \
@@ -37,6 +43,12 @@ struct Cli {
     /// Print the result as one line of JSON
     #[arg(long, global = true, help_heading = "General")]
     json: bool,
+    /// Write progress, warnings and errors as lines of JSON
+    #[arg(long, global = true, help_heading = "General")]
+    json_logs: bool,
+    /// Write the outcome and each stage's time, rows and bytes to this Prometheus textfile
+    #[arg(long, global = true, value_name = "FILE", help_heading = "General")]
+    metrics: Option<PathBuf>,
     /// Show no progress
     #[arg(long, short, global = true, help_heading = "General")]
     quiet: bool,
@@ -56,12 +68,19 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Check, build, upload, load and verify a date or a range of them, going on where it stopped
+    Run(Box<run::RunFlags>),
+    /// Show which dates are verified on which clusters, and what to run next
+    Status(status::StatusFlags),
     /// Write a first job file from an export's schema
     Init(design::InitFlags),
     /// Show keys, cells, rows per region and sizes, and check the key's design, without writing anything
     Plan(plan::PlanFlags),
     /// Turn an export into sorted HFiles, one for each region and family, and a manifest
     Build(build::BuildFlags),
+    /// Build in independent tasks, on many machines
+    #[command(subcommand)]
+    Shard(shard::ShardCommand),
     /// Copy a build to HDFS, ready for HBase's completebulkload
     Upload(upload::UploadFlags),
     /// Check a build against the live tables, then load it, with no JVM
@@ -86,7 +105,7 @@ enum Command {
 struct Context {
     storage: Storage,
     terminal: Terminal,
-    wants_json: bool,
+    ending: Ending,
 }
 
 pub fn main() -> ExitCode {
@@ -95,19 +114,23 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(mistake) if mistake.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
             let message = mistake.to_string();
-            return Report::failure(Fault::Usage, message.trim_start_matches("error: ").trim_end().into())
-                .print(true, started);
+            let report = Report::failure(Fault::Usage, message.trim_start_matches("error: ").trim_end().into());
+            return Ending { as_json: true, log: Log::Text, metrics: None, started }.publish(report, &[]).into();
         }
         Err(mistake) => mistake.exit(),
     };
     let access = if cli.group_access { Access::Group } else { Access::Owner };
     let keytab = cli.keytab.zip(cli.principal).map(|(file, principal)| Keytab { file, principal });
+    let log = if cli.json_logs { Log::Json } else { Log::Text };
     let context = Context {
         storage: Storage::new(cli.hadoop_conf, access, keytab),
-        terminal: Terminal::new(cli.quiet),
-        wants_json: cli.json,
+        terminal: Terminal::new(cli.quiet, log),
+        ending: Ending { as_json: cli.json, log, metrics: cli.metrics, started },
     };
     let outcome = match cli.command {
+        Command::Run(flags) => flags.run(&context),
+        Command::Status(flags) => flags.run(&context),
+        Command::Shard(command) => command.run(&context),
         Command::Init(flags) => flags.run(&context),
         Command::Plan(flags) => flags.run(&context),
         Command::Build(flags) => flags.run(&context),
@@ -121,6 +144,7 @@ pub fn main() -> ExitCode {
         Command::Key(flags) => flags.run(&context),
         Command::Inspect(flags) => flags.run(&context),
     };
-    context.terminal.end_stage(outcome.is_ok());
-    outcome.unwrap_or_else(Report::from).print(cli.json, started)
+    let report = outcome.unwrap_or_else(Report::from);
+    let stages = context.terminal.end_stage(report.failure.is_none());
+    context.ending.publish(report, &stages).into()
 }

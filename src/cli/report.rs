@@ -1,12 +1,15 @@
 //! A command's result: text or one line of JSON on standard output, and the exit code.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use hfilegen::Fault;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
+
+use super::log::Log;
+use super::terminal::StageTotal;
 
 pub struct Report {
     pub text: String,
@@ -24,35 +27,53 @@ impl Report {
     pub fn failure(fault: Fault, message: String) -> Self {
         Self { text: String::new(), json: json!({}), failure: Some((fault as u8, message)) }
     }
+}
 
-    pub fn print(self, as_json: bool, started: Instant) -> ExitCode {
-        let code = self.failure.as_ref().map_or(0, |(code, _)| *code);
+/// How a command's result is given.
+#[derive(Clone)]
+pub struct Ending {
+    pub as_json: bool,
+    pub log: Log,
+    pub metrics: Option<PathBuf>,
+    pub started: Instant,
+}
+
+impl Ending {
+    /// Gives the exit code.
+    pub fn publish(&self, report: Report, stages: &[StageTotal]) -> u8 {
+        let code = report.failure.as_ref().map_or(0, |(code, _)| *code);
         let mut line = json!({ "status": if code == 0 { "ok" } else { "failed" }, "exit_code": code });
-        if let Some((_, message)) = &self.failure {
+        if let Some((_, message)) = &report.failure {
             line["error"] = message.as_str().into();
         }
-        for (name, value) in self.json.as_object().into_iter().flatten() {
+        for (name, value) in report.json.as_object().into_iter().flatten() {
             line[name] = value.clone();
         }
-        line["seconds"] = (started.elapsed().as_millis() as f64 / 1000.0).into();
+        let rounded = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
+        stages.iter().for_each(|stage| line["stages"][&stage.name] = rounded(stage.seconds).into());
+        line["seconds"] = rounded(self.started.elapsed().as_secs_f64()).into();
+        if let Some(file) = &self.metrics
+            && let Err(cause) = super::metrics::write(file, &line, stages)
+        {
+            self.log.line("warning", &format!("cannot write {}: {cause}", file.display()), json!({}));
+        }
 
-        let show_failure =
-            || self.failure.iter().for_each(|(_, message)| drop(writeln!(io::stderr(), "error: {message}")));
+        let show_failure = || report.failure.iter().for_each(|(_, message)| self.log.line("error", message, json!({})));
         // Last in either case: the JSON line for a scheduler that keeps the last line, the error for a person.
-        let printed = if as_json {
+        let printed = if self.as_json {
             show_failure();
             writeln!(io::stdout(), "{line}")
         } else {
-            let printed = write!(io::stdout(), "{}", self.text);
+            let printed = write!(io::stdout(), "{}", report.text);
             show_failure();
             printed
         };
         match printed {
             Err(cause) if code == 0 && cause.kind() != io::ErrorKind::BrokenPipe => {
-                let _ = writeln!(io::stderr(), "error: cannot print the result: {cause}");
-                ExitCode::from(Fault::Environment as u8)
+                self.log.line("error", &format!("cannot print the result: {cause}"), json!({}));
+                Fault::Environment as u8
             }
-            _ => ExitCode::from(code),
+            _ => code,
         }
     }
 }

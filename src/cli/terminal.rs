@@ -1,28 +1,47 @@
-//! Progress on standard error: a bar on a terminal, plain lines otherwise. Also catches signals.
+//! Progress on standard error: a bar on a terminal, lines otherwise. Also catches signals.
 
-use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use hfilegen::size::Size;
-use hfilegen::{Progress, Unit};
+use hfilegen::{Error, Progress, Unit};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
+use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use super::log::Log;
+use super::report::{Ending, Report};
 
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
 struct Stage {
     name: String,
     unit: Unit,
-    /// Hidden where standard error is no terminal; it still keeps the rate.
+    /// Where it is hidden, it still keeps the rate.
     bar: ProgressBar,
     logged: Instant,
 }
 
+/// Of all stages with one name.
+#[derive(Clone)]
+pub struct StageTotal {
+    pub name: String,
+    pub unit: Unit,
+    pub amount: u64,
+    pub seconds: f64,
+}
+
+#[derive(Default)]
+struct Stages {
+    current: Option<Stage>,
+    ended: Vec<StageTotal>,
+}
+
 pub struct Terminal {
     is_quiet: bool,
-    stage: Mutex<Option<Stage>>,
+    log: Log,
+    stages: Mutex<Stages>,
     is_interrupted: Arc<AtomicBool>,
 }
 
@@ -45,7 +64,7 @@ fn status(done: u64, total: u64, per_second: f64, unit: Unit) -> String {
 }
 
 impl Terminal {
-    pub fn new(is_quiet: bool) -> Self {
+    pub fn new(is_quiet: bool, log: Log) -> Self {
         let is_interrupted = Arc::new(AtomicBool::new(false));
         // Without a handler the work only ends less tidily, so a failure to set one is no reason to stop.
         for signal in [SIGINT, SIGTERM] {
@@ -55,62 +74,80 @@ impl Terminal {
         }
         // A write past `ulimit -f` then fails as on a full disk.
         let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
-        Self { is_quiet, stage: Mutex::default(), is_interrupted }
+        Self { is_quiet, log, stages: Mutex::default(), is_interrupted }
     }
 
-    fn stage(&self) -> MutexGuard<'_, Option<Stage>> {
-        self.stage.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Ends the process if it is still there so long after a signal.
+    pub fn stop_within(&self, limit: Duration, ending: Ending) {
+        let is_interrupted = self.is_interrupted.clone();
+        std::thread::spawn(move || {
+            while !is_interrupted.load(Relaxed) {
+                std::thread::sleep(Duration::from_millis(200));
+            }
+            std::thread::sleep(limit);
+            std::process::exit(ending.publish(Report::from(anyhow::Error::from(Error::Interrupted)), &[]).into());
+        });
     }
 
-    fn log(&self, line: std::fmt::Arguments) {
-        let stamp = if io::stderr().is_terminal() { String::new() } else { format!("{:.0} ", jiff::Timestamp::now()) };
-        let _ = writeln!(io::stderr(), "{stamp}{line}");
+    fn stages(&self) -> MutexGuard<'_, Stages> {
+        self.stages.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn end_stage(&self, is_done: bool) {
-        let Some(Stage { name, unit, bar, .. }) = self.stage().take() else { return };
-        bar.finish_and_clear();
-        if is_done {
-            self.log(format_args!(
-                "{name}: {} in {:.1} s",
-                amount(bar.length().unwrap_or(0), unit),
-                bar.elapsed().as_secs_f64()
-            ));
+    fn log_stage(&self, Stage { name, unit, bar, .. }: &Stage, done: u64, text: String) {
+        let unit = if *unit == Unit::Rows { "rows" } else { "bytes" };
+        let fields = json!({ "stage": name, "unit": unit, "done": done, "total": bar.length(), "seconds": bar.elapsed().as_secs_f64() });
+        if !self.is_quiet {
+            self.log.line("info", &format!("{name}: {text}"), fields);
         }
+    }
+
+    /// Ends the current stage, and gives all so far.
+    pub fn end_stage(&self, is_done: bool) -> Vec<StageTotal> {
+        let Stages { current, ended } = &mut *self.stages();
+        if let Some(stage) = current.take() {
+            let done = if is_done { stage.bar.length().unwrap_or(0) } else { stage.bar.position() };
+            let (seconds, unit) = (stage.bar.elapsed().as_secs_f64(), stage.unit);
+            stage.bar.finish_and_clear();
+            if is_done {
+                self.log_stage(&stage, done, format!("{} in {seconds:.1} s", amount(done, unit)));
+            }
+            match ended.iter_mut().find(|total| total.name == stage.name) {
+                Some(total) => (total.amount, total.seconds) = (total.amount + done, total.seconds + seconds),
+                None => ended.push(StageTotal { name: stage.name, unit, amount: done, seconds }),
+            }
+        }
+        ended.clone()
     }
 }
 
 impl Progress for Terminal {
     fn begin(&self, name: &str, total: u64, unit: Unit) {
         self.end_stage(true);
-        if self.is_quiet {
-            return;
-        }
         let show_status = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
             let _ = out.write_str(&status(state.pos(), total, state.per_sec(), unit));
         };
         let style = ProgressStyle::with_template("{prefix:>9} {bar:24} {status}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::stderr_with_hz(5));
+        let is_shown = !self.is_quiet && self.log == Log::Text;
+        let target = if is_shown { ProgressDrawTarget::stderr_with_hz(5) } else { ProgressDrawTarget::hidden() };
+        let bar = ProgressBar::with_draw_target(Some(total), target);
         let bar = bar.with_style(style.with_key("status", show_status)).with_prefix(name.to_owned());
-        *self.stage() = Some(Stage { name: name.into(), unit, bar, logged: Instant::now() });
+        self.stages().current = Some(Stage { name: name.into(), unit, bar, logged: Instant::now() });
     }
 
     fn advance(&self, done: u64) {
-        let Some(Stage { name, unit, bar, logged }) = &mut *self.stage() else { return };
-        bar.inc(done);
-        if bar.is_hidden() && logged.elapsed() >= LOG_EVERY {
-            *logged = Instant::now();
-            self.log(format_args!(
-                "{name}: {}",
-                status(bar.position(), bar.length().unwrap_or(0), bar.per_sec(), *unit)
-            ));
+        let Some(stage) = &mut self.stages().current else { return };
+        stage.bar.inc(done);
+        if stage.bar.is_hidden() && stage.logged.elapsed() >= LOG_EVERY {
+            stage.logged = Instant::now();
+            let done = stage.bar.position();
+            self.log_stage(stage, done, status(done, stage.bar.length().unwrap_or(0), stage.bar.per_sec(), stage.unit));
         }
     }
 
     fn warn(&self, message: &str) {
-        let print = || self.log(format_args!("warning: {message}"));
-        self.stage().as_ref().map_or_else(print, |stage| stage.bar.suspend(print));
+        let print = || self.log.line("warning", message, json!({}));
+        self.stages().current.as_ref().map_or_else(print, |stage| stage.bar.suspend(print));
     }
 
     fn is_interrupted(&self) -> bool {

@@ -11,6 +11,24 @@ use super::Context;
 use super::report::{Report, count};
 
 #[derive(Args)]
+pub struct BandwidthFlag {
+    /// Bytes a second to upload at most, such as 100MiB
+    #[arg(long, value_name = "SIZE", value_parser = bandwidth)]
+    max_bandwidth: Option<u64>,
+}
+
+fn bandwidth(text: &str) -> Result<u64, String> {
+    let Size(bytes) = text.trim_end_matches("/s").parse()?;
+    if bytes < 16 << 10 { Err("give at least 16KiB, in bytes a second and with its unit".into()) } else { Ok(bytes) }
+}
+
+impl BandwidthFlag {
+    pub fn options(&self) -> UploadOptions {
+        UploadOptions { max_bandwidth: self.max_bandwidth, ..UploadOptions::default() }
+    }
+}
+
+#[derive(Args)]
 pub struct UploadFlags {
     /// The folder that `build` made
     #[arg(value_name = "DIR")]
@@ -21,14 +39,16 @@ pub struct UploadFlags {
     /// Files to send at once
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u8).range(1..=64))]
     parallel: u8,
+    #[command(flatten)]
+    bandwidth: BandwidthFlag,
 }
 
 impl UploadFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let (build, to) = (context.storage.place(&self.build)?, context.storage.place(&self.to)?);
         let manifest = Manifest::read(&build)?;
-        let uploaded =
-            upload(&build, &manifest, &to, UploadOptions { parallel: self.parallel.into() }, &context.terminal)?;
+        let options = UploadOptions { parallel: self.parallel.into(), ..self.bandwidth.options() };
+        let uploaded = upload(&build, &manifest, &to, options, &context.terminal)?;
 
         let commands = completebulkload_commands(&manifest, &to);
         let check =

@@ -62,7 +62,7 @@ impl VerifyFlags {
                 Repair::Nothing
             };
             let options = LiveOptions { sample: self.sample, whole_table: self.whole_table, repair, differences };
-            verify_tables(&job, &clusters, &options, &context.storage, &resources, &context.terminal)?
+            verify_tables(&job, &Vec::from_iter(&clusters), &options, &context.storage, &resources, &context.terminal)?
         };
 
         let mut text = String::new();

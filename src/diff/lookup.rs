@@ -40,8 +40,8 @@ struct Trial {
 pub(crate) struct Lookup<'a> {
     table: &'a TableClient<'a>,
     comparison: &'a Comparison<'a>,
-    /// Set this where the table is known to have no rows, or does not exist.
-    pub finds_nothing: bool,
+    /// About the most to ask for at once.
+    reply_bytes: usize,
     /// The oldest timestamp seen in a row that was looked for.
     since: i64,
     /// Just after the newest one among the rows last found.
@@ -51,24 +51,22 @@ pub(crate) struct Lookup<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(table: &'a TableClient<'a>, comparison: &'a Comparison<'a>) -> Self {
+    pub fn new(table: &'a TableClient<'a>, comparison: &'a Comparison<'a>, reply_bytes: usize) -> Self {
         let trials = [Way::Gets, Way::ScanByTime, Way::ScanOfAll].map(|way| Trial {
             way,
             seconds_a_row: 0.0,
             rest: Duration::ZERO,
         });
-        Self { table, comparison, finds_nothing: false, since: i64::MAX, until: i64::MAX, step: FIRST_STEP, trials }
+        Self { table, comparison, reply_bytes, since: i64::MAX, until: i64::MAX, step: FIRST_STEP, trials }
     }
 
-    /// Visits each of `rows` with what is stored under its key.
-    pub fn for_each<'r>(
+    /// Visits the position of each of `rows` with what is stored under its key.
+    pub fn for_each(
         &mut self,
-        mut rows: &[Row<'r>],
-        mut visit: impl FnMut(Row<'r>, Option<Row>) -> Result<()>,
+        mut rows: &[Row],
+        mut visit: impl FnMut(usize, Option<Row>) -> Result<()>,
     ) -> Result<()> {
-        if self.finds_nothing {
-            return rows.iter().try_for_each(|&row| visit(row, None));
-        }
+        let mut positions = 0..;
         while !rows.is_empty() {
             // Until a row has been found, nothing beats Gets.
             let known = &self.trials[..if self.since == i64::MAX { 1 } else { self.trials.len() }];
@@ -78,6 +76,7 @@ impl<'a> Lookup<'a> {
             // A scan needs more rows than Gets do to show its speed.
             let trial_step = if known[at].way == Way::Gets { 4 * FIRST_STEP } else { 16 * FIRST_STEP };
             let wanted = if best == Some(at) { self.step } else { self.step.min(trial_step) };
+            let wanted = self.rows_in_a_reply(rows.iter().take(wanted)).unwrap_or(wanted);
             let part;
             (part, rows) = rows.split_at(rows.len().min(wanted));
             let (keys, started): (Vec<&[u8]>, _) = (part.iter().map(|row| row.key).collect(), Instant::now());
@@ -87,7 +86,7 @@ impl<'a> Lookup<'a> {
                 Way::ScanByTime => self.by_scan(&keys, self.since..self.until).ok(),
                 Way::ScanOfAll => self.by_scan(&keys, 0..i64::MAX).ok(),
             };
-            let found = scanned.map_or_else(|| self.by_gets(&keys), Ok)?;
+            let found = scanned.map_or_else(|| self.comparison.get(self.table, &keys), Ok)?;
 
             let took = started.elapsed();
             self.trials.iter_mut().for_each(|trial| trial.rest = trial.rest.saturating_sub(took));
@@ -101,22 +100,27 @@ impl<'a> Lookup<'a> {
             let times = || found.iter().flatten().map(|stored| stored.row().timestamp());
             self.since = times().fold(self.since, i64::min);
             self.until = times().max().map_or(self.until, |newest| newest.saturating_add(1));
-            part.iter().zip(&found).try_for_each(|(&row, stored)| visit(row, stored.as_ref().map(RowBuf::row)))?;
+            found
+                .iter()
+                .zip(&mut positions)
+                .try_for_each(|(stored, at)| visit(at, stored.as_ref().map(RowBuf::row)))?;
         }
         Ok(())
     }
 
-    fn query(&self, times: Range<i64>) -> Query {
-        Query { times: Some(times), one_try_within: Some(SCAN_LIMIT), ..self.comparison.query() }
+    /// `None` if all of them fit. A server sends the key again with each cell.
+    fn rows_in_a_reply<'r>(&self, rows: impl Iterator<Item = &'r Row<'r>>) -> Option<usize> {
+        let len = |row: &Row| row.packed_len() + self.comparison.cells.len() * (row.key.len() + 40);
+        let mut totals = rows.scan(0, |total, row| {
+            *total += len(row);
+            Some(*total)
+        });
+        totals.position(|total| total >= self.reply_bytes).map(|last| last + 1)
     }
 
-    fn by_gets(&self, keys: &[&[u8]]) -> Result<Vec<Option<RowBuf>>> {
-        Ok(self
-            .table
-            .get(keys, &self.comparison.query())?
-            .iter()
-            .map(|stored| Some(self.comparison.align(stored.as_ref()?)))
-            .collect())
+    fn query(&self, times: Range<i64>) -> Query {
+        let (times, reply_bytes) = (Some(times), Some(self.reply_bytes));
+        Query { times, reply_bytes, one_try_within: Some(SCAN_LIMIT), ..self.comparison.query() }
     }
 
     fn by_scan(&self, keys: &[&[u8]], times: Range<i64>) -> Result<Vec<Option<RowBuf>>> {
@@ -155,7 +159,7 @@ impl<'a> Lookup<'a> {
         unsettled.extend(reached..keys.len());
         unsettled.sort_unstable();
         unsettled.dedup();
-        for (&at, stored) in unsettled.iter().zip(self.by_gets(&keys_at(&unsettled))?) {
+        for (&at, stored) in unsettled.iter().zip(self.comparison.get(self.table, &keys_at(&unsettled))?) {
             found[at] = stored;
         }
         Ok(found)
@@ -167,18 +171,25 @@ pub(crate) struct TableScan<'a> {
     table: &'a TableClient<'a>,
     comparison: &'a Comparison<'a>,
     rest: Option<KeyRange>,
+    query: Query,
     batch: Vec<RowBuf>,
 }
 
 impl<'a> TableScan<'a> {
-    pub fn new(table: &'a TableClient<'a>, comparison: &'a Comparison<'a>, range: KeyRange) -> Self {
-        Self { table, comparison, rest: Some(range), batch: Vec::new() }
+    pub fn new(
+        table: &'a TableClient<'a>,
+        comparison: &'a Comparison<'a>,
+        range: KeyRange,
+        reply_bytes: usize,
+    ) -> Self {
+        let query = Query { reply_bytes: Some(reply_bytes), ..comparison.query() };
+        Self { table, comparison, rest: Some(range), query, batch: Vec::new() }
     }
 }
 
 impl RowStream for TableScan<'_> {
     fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
-        let rows = self.table.scan(&mut self.rest, &self.comparison.query(), LARGEST_STEP)?;
+        let rows = self.table.scan(&mut self.rest, &self.query, LARGEST_STEP)?;
         self.batch = rows.iter().map(|stored| self.comparison.align(stored)).collect();
         Ok((!rows.is_empty()).then(|| self.batch.iter().map(RowBuf::row).collect()))
     }

@@ -10,7 +10,7 @@ pub(crate) use repair::{mutations_of, repair};
 
 use crate::Result;
 use crate::build::RowStream;
-use crate::hbase::{Query, StoredRow};
+use crate::hbase::{Query, StoredRow, TableClient};
 use crate::job::{CellRule, CellValue, Family, Job, Table};
 use crate::mapping::{Row, RowBuf};
 
@@ -54,6 +54,11 @@ impl<'j> Comparison<'j> {
 
     pub fn cell_name(&self, position: usize) -> String {
         format!("{}:{}", self.cells[position].0.name, self.cells[position].1.qualifier)
+    }
+
+    /// What `table` holds under each of `keys`, by Gets.
+    pub fn get(&self, table: &TableClient, keys: &[&[u8]]) -> Result<Vec<Option<RowBuf>>> {
+        Ok(table.get(keys, &self.query())?.into_iter().map(|stored| Some(self.align(&stored?))).collect())
     }
 
     /// The mapped columns of a stored row. Its timestamp is the oldest of theirs.

@@ -33,8 +33,7 @@ pub(crate) fn repair(
     let (layouts, mut repaired) = (Layout::of(comparison.table, true), 0);
     let keep_if = |rows: &mut Vec<RowBuf>, table: &TableClient, is_kept: &dyn Fn(Row, Option<Row>) -> bool| {
         let keys: Vec<&[u8]> = rows.iter().map(|row| row.key.as_slice()).collect();
-        let mut stored =
-            table.get(&keys, &comparison.query())?.into_iter().map(|stored| Some(comparison.align(&stored?)));
+        let mut stored = comparison.get(table, &keys)?.into_iter();
         let dropped = rows.extract_if(.., |row| !is_kept(row.row(), stored.next().flatten().as_ref().map(RowBuf::row)));
         Ok::<_, crate::Error>(dropped.count() as u64)
     };

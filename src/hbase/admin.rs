@@ -7,9 +7,12 @@ use prost::Message;
 use super::Cluster;
 use super::failure::{Attempt, Failure};
 use super::proto::*;
-use crate::job::{self, BloomName, Codec, EncodingName, FamilySpec, Framing, LiveFamily, LiveTable, Table, Target};
+use crate::job::{
+    self, BloomName, Codec, EncodingName, FamilySpec, Framing, Job, JobSpec, LiveFamily, LiveTable, Table, Target,
+};
 use crate::size::Size;
-use crate::{Error, Result};
+use crate::storage::Storage;
+use crate::{Error, Progress, Result};
 
 /// HBase's way of saying that cells never expire.
 const FOREVER: u64 = i32::MAX as u64;
@@ -37,8 +40,25 @@ fn live_family(schema: &ColumnFamilySchema) -> LiveFamily {
     LiveFamily { settings, is_encrypted: get("ENCRYPTION").is_some() }
 }
 
+/// Resolves a job with the regions and settings of the live tables.
+/// With `takes_puts`, the job's files will not be loaded as they are.
+pub fn resolve_for(
+    spec: &JobSpec,
+    clusters: &[&Cluster],
+    takes_puts: bool,
+    storage: &Storage,
+    progress: &dyn Progress,
+) -> Result<Job> {
+    let names = spec.table_names()?;
+    let target = Target { takes_puts, ..target_of(clusters, &names)? };
+    for name in names.iter().filter(|name| !clusters.is_empty() && !takes_puts && !target.tables.contains_key(name)) {
+        progress.warn(&format!("there is no table {name} yet, so its regions and settings come from the job"));
+    }
+    spec.resolve(storage, &target, progress)
+}
+
 /// What the first of `clusters` that answers has of these tables.
-pub fn target_of(clusters: &[Cluster], tables: &[job::TableName]) -> Result<Target> {
+fn target_of(clusters: &[&Cluster], tables: &[job::TableName]) -> Result<Target> {
     let mut first_error = None;
     for cluster in clusters {
         let describe = |name: &job::TableName| Ok(cluster.describe(name)?.map(|live| (name.clone(), live)));

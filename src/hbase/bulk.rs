@@ -1,4 +1,4 @@
-//! The three calls of a bulk load.
+//! The three calls of a bulk load, and the one that tells whether a region has room for it.
 
 use std::time::Duration;
 
@@ -37,6 +37,15 @@ impl<'t> TableClient<'t> {
             self.cluster.call(&region.server, "ClientService", "PrepareBulkLoad", &request)
         })?;
         Ok(self.resume_bulk_load(reply.bulk_token))
+    }
+
+    /// How many files a family has in the region that holds `row`.
+    pub fn count_files(&self, row: &[u8], family: &str) -> Result<usize> {
+        let reply: GetStoreFileResponse = self.at_row("count the files of", row, |region| {
+            let request = GetStoreFileRequest { region: region.specifier(), family: family.into() };
+            self.cluster.call(&region.server, "AdminService", "GetStoreFile", &request)
+        })?;
+        Ok(reply.store_file.len())
     }
 
     pub fn resume_bulk_load(&'t self, token: String) -> BulkLoad<'t> {

@@ -18,6 +18,8 @@ use crate::size::MIB;
 /// Servers warn of batches over 5000 rows, and can be set to refuse them.
 const MAX_BATCH_ROWS: usize = 2000;
 const MAX_BATCH_BYTES: usize = 2 * MIB;
+/// A size of reply past which a larger one is no quicker.
+pub(crate) const REPLY_BYTES: usize = 4 * MIB;
 
 /// The newest cell of each column of a row, as a server sent them; at least one.
 #[derive(Clone)]
@@ -58,6 +60,8 @@ pub(crate) struct Query {
     pub times: Option<Range<i64>>,
     /// With delete markers and what they hide.
     pub is_raw: bool,
+    /// Of a scan, in place of [`REPLY_BYTES`].
+    pub reply_bytes: Option<usize>,
     /// For a scan that the caller can do without.
     pub one_try_within: Option<Duration>,
 }
@@ -127,7 +131,8 @@ impl Cluster<'_> {
             stop_row: range.end.to_vec(),
             time_range: query.time_range(),
             cache_blocks: false,
-            max_result_size: 4 * MAX_BATCH_BYTES as u64,
+            // The server counts what cells take in its own memory, which is about twice what it sends.
+            max_result_size: 2 * query.reply_bytes.unwrap_or(REPLY_BYTES) as u64,
         };
         let request =
             ScanRequest { region: region.specifier(), scan, number_of_rows: rows as u32, close_scanner: true };

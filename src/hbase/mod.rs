@@ -20,10 +20,10 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use prost::Message;
 
-pub use admin::target_of;
+pub use admin::resolve_for;
 pub(crate) use bulk::{BulkLoad, Loaded};
 pub use data::StoredRow;
-pub(crate) use data::{Mutations, Query};
+pub(crate) use data::{Mutations, Query, REPLY_BYTES};
 pub(crate) use table::{Region, TableClient};
 pub(crate) use turn::Turn;
 
@@ -31,6 +31,7 @@ use self::connection::{Connection, Login, Patience, Protection};
 use self::failure::{Attempt, Failure};
 use self::registry::ZooKeeper;
 use crate::storage::{HadoopConfig, Storage};
+use crate::threads::Pace;
 use crate::{Error, Progress, Result, lock};
 
 /// How long to try a cluster that has never answered. One that has is given time to recover.
@@ -50,8 +51,8 @@ pub struct Cluster<'p> {
     /// Empty without Kerberos.
     protections: Vec<Protection>,
     idle: Mutex<HashMap<(String, &'static str), Vec<Connection>>>,
-    /// For each server, when its next rows are due.
-    due: Mutex<HashMap<String, Instant>>,
+    /// For each server.
+    paces: Mutex<HashMap<String, Pace>>,
     has_answered: AtomicBool,
 }
 
@@ -100,7 +101,7 @@ impl<'p> Cluster<'p> {
             storage: storage.with_config(config.clone()),
             max_rate: Self::DEFAULT_RATE,
             idle: Mutex::default(),
-            due: Mutex::default(),
+            paces: Mutex::default(),
             has_answered: AtomicBool::new(false),
             config,
             progress,
@@ -110,10 +111,14 @@ impl<'p> Cluster<'p> {
     }
 
     /// The same for two names of one cluster, as far as their configs show.
-    pub(crate) fn identity(&self) -> String {
+    pub fn identity(&self) -> String {
         self.zookeeper
             .as_ref()
             .map_or(self.bootstrap.join(","), |zookeeper| format!("{}{}", zookeeper.quorum, zookeeper.parent))
+    }
+
+    pub(crate) fn has_answered(&self) -> bool {
+        self.has_answered.load(Relaxed)
     }
 
     fn duration(&self, setting: &str, default_seconds: u64) -> Duration {
@@ -125,7 +130,7 @@ impl<'p> Cluster<'p> {
         if self.protections.is_empty() {
             return Ok(Login::Simple { user: &self.user });
         }
-        let setting = if service == "ClientService" {
+        let setting = if matches!(service, "ClientService" | "AdminService") {
             "hbase.regionserver.kerberos.principal"
         } else {
             "hbase.master.kerberos.principal"
@@ -176,15 +181,9 @@ impl<'p> Cluster<'p> {
 
     /// Waits until the server may be asked for so many more rows.
     fn pace(&self, server: &str, rows: usize) {
-        let now = Instant::now();
-        let mut due = lock(&self.due);
-        let next = due.entry(server.into()).or_insert(now);
-        let start = now.max(*next);
-        *next = start + Duration::from_secs_f64(rows as f64 / self.max_rate.max(1) as f64);
-        drop(due);
-        while Instant::now() < start && !self.progress.is_interrupted() {
-            std::thread::sleep(start.saturating_duration_since(Instant::now()).min(Duration::from_millis(200)));
-        }
+        let start = lock(&self.paces).entry(server.into()).or_default().book(rows, self.max_rate);
+        // The next attempt reports an interruption.
+        let _ = self.progress.sleep_until(start);
     }
 
     pub(crate) fn error(&self, action: impl Display, problem: impl Display) -> Error {
@@ -201,7 +200,7 @@ impl<'p> Cluster<'p> {
                 Err(failure) => failure,
             };
             self.progress.check_interrupt()?;
-            let limit = if self.has_answered.load(Relaxed) {
+            let limit = if self.has_answered() {
                 self.duration("hbase.client.operation.timeout", 180)
             } else {
                 FIRST_CONTACT_LIMIT

@@ -104,6 +104,8 @@ messages! {
         nonce_group: u64 = [uint64, required, tag = 3],
         nonce: u64 = [uint64, required, tag = 4],
     }
+    GetStoreFileRequest { region: RegionSpecifier = [message, required, tag = 1], family: Vec<u8> = [bytes, required, tag = 2] }
+    GetStoreFileResponse { store_file: Vec<String> = [string, repeated, tag = 1] }
     Procedure { proc_id: u64 = [uint64, required, tag = 1] }
     GenericExceptionMessage { class_name: String = [string, required, tag = 1], message: String = [string, required, tag = 2] }
     ForeignExceptionMessage { generic_exception: GenericExceptionMessage = [message, required, tag = 2] }

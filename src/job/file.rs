@@ -27,6 +27,9 @@ pub struct JobSpec {
     /// What each `${name}` stands for, by lower-case name.
     #[serde(skip)]
     pub vars: BTreeMap<String, String>,
+    /// For a job that is taken up again, when it first started, in milliseconds since 1970.
+    #[serde(skip)]
+    pub started_at: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -1,5 +1,6 @@
 //! A job file and flags into one validated [`Job`].
 
+mod change;
 mod families;
 mod file;
 mod names;
@@ -19,7 +20,7 @@ pub(crate) use resolve::INDEX_QUALIFIER;
 pub use resolve::{LiveFamily, LiveTable, Target};
 pub use settings::{BloomName, Codec, EncodingName, FileSettings, Framing};
 pub use starter::starter_job_file;
-pub(crate) use vars::expand_vars;
+pub(crate) use vars::{expand_vars, fill_in_var, var_names};
 
 use crate::source::Export;
 use crate::words::{Binary, word_enum};

@@ -147,7 +147,7 @@ impl JobSpec {
     }
 
     pub fn resolve(&self, storage: &Storage, target: &Target, progress: &dyn Progress) -> Result<Job> {
-        let started_at = jiff::Timestamp::now().as_millisecond();
+        let started_at = self.started_at.unwrap_or_else(|| jiff::Timestamp::now().as_millisecond());
         let spec = &self.table;
         let rowkey = spec
             .rowkey

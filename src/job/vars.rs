@@ -19,3 +19,14 @@ pub(crate) fn expand_vars(
     }
     Ok(expanded)
 }
+
+/// The lower-case name of each `${name}` in `text`.
+pub(crate) fn var_names(text: &str) -> impl Iterator<Item = String> {
+    text.split("${").skip(1).filter_map(|piece| Some(piece.split_once('}')?.0.trim().to_lowercase()))
+}
+
+/// Replaces only `${name}`, by a `value` that needs no quoting.
+pub(crate) fn fill_in_var(text: &str, name: &str, value: &str) -> String {
+    let itself = |other: String| (other.clone(), if other == name { value.into() } else { format!("${{{other}}}") });
+    expand_vars(text, &var_names(text).map(itself).collect(), |value| value.into()).unwrap_or_else(|_| text.into())
+}

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::check::Checked;
 use super::{Load, OnExisting, Site};
-use crate::build::{FamilyManifest, FileManifest, FileRows, RowStream, write_table};
-use crate::hbase::{BulkLoad, Loaded, TableClient};
+use crate::build::{FamilyManifest, FileManifest, FileRows, Manifest, RowStream, write_table};
+use crate::hbase::{BulkLoad, Cluster, Loaded, TableClient};
 use crate::job::Job;
 use crate::mapping::Row;
 use crate::regions::{KeyRange, region_of};
 use crate::storage::Place;
-use crate::upload::upload_some;
+use crate::upload::{hidden_folder, upload_some};
 use crate::words::Binary;
 use crate::{Result, Unit, in_parallel};
 
@@ -62,6 +62,14 @@ pub(super) fn remove_work_folder(staging: &Place) -> Result<()> {
     staging.join(WORK_FOLDER).remove()
 }
 
+/// Removes the copy of a build that a load made at `url`, as far as it got. Only the manifest's tables matter.
+pub(crate) fn remove_staged(cluster: &Cluster, manifest: &Manifest, url: &str) -> Result<()> {
+    let staged = cluster.storage.place(url)?;
+    manifest.tables.iter().try_for_each(|table| end_earlier_loads(&cluster.table(&table.name), &staged))?;
+    hidden_folder(&staged, staged.name()).remove()?;
+    staged.remove()
+}
+
 /// Rows less those with certain keys.
 struct Without<'a>(FileRows<'a>, Option<&'a BTreeSet<Binary>>);
 
@@ -73,7 +81,7 @@ impl RowStream for Without<'_> {
 }
 
 impl Load<'_> {
-    fn left_out<'c>(&self, checked: &'c Checked) -> Option<&'c BTreeSet<Binary>> {
+    pub(super) fn left_out<'c>(&self, checked: &'c Checked) -> Option<&'c BTreeSet<Binary>> {
         (self.options.on_existing == OnExisting::Keep).then_some(&checked.conflicts)
     }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{Load, OnExisting, Site, TableLoad};
 use crate::build::{RowStream, TableManifest};
 use crate::diff::{Comparison, Lookup, Verdict};
-use crate::hbase::TableClient;
+use crate::hbase::{REPLY_BYTES, TableClient};
 use crate::job::{CellValue, Role};
 use crate::json_lines::JsonLines;
 use crate::mapping::Row;
@@ -41,6 +41,7 @@ impl Load<'_> {
     pub(super) fn check_rows(&self, site: &mut Site, backup: &JsonLines) -> Result<()> {
         let total = self.manifest.tables.iter().map(|table| table.rows.written).sum();
         self.progress.begin(&format!("checking {}", site.cluster.name), total, Unit::Rows);
+        site.checked.clear();
         let outcome = (0..self.manifest.tables.len()).try_for_each(|number| self.check_table(site, number, backup));
         // A conflict stops all clusters, even if this one failed after showing it.
         self.refuse_conflicts(site).and(outcome)
@@ -64,6 +65,7 @@ impl Load<'_> {
         if outcome.is_ok() {
             checked.report.files_already_loaded = (built.files().count() - checked.needed.len()) as u64;
         }
+        checked.report.left_out = self.left_out(&checked).map_or(0, |keys| keys.len() as u64);
         site.checked.push(checked);
         outcome
     }
@@ -120,11 +122,12 @@ impl RangeCheck<'_> {
             kept.zip(pointer)
                 .is_some_and(|(kept, at)| row.values().nth(at).flatten().is_some_and(|key| kept.contains(key)))
         };
-        let (mut rows, mut lookup) = (self.load.rows(self.number, range), Lookup::new(self.table, &self.comparison));
-        lookup.finds_nothing = is_empty;
+        let (mut rows, mut lookup) =
+            (self.load.rows(self.number, range), Lookup::new(self.table, &self.comparison, REPLY_BYTES));
         while let Some(batch) = rows.next_batch()? {
             let (mut needed, mut left_out, mut conflicts, mut same) = (Vec::new(), Vec::new(), Vec::new(), 0);
-            lookup.for_each(&batch, |row, stored| {
+            let mut judge = |at: usize, stored: Option<Row>| {
+                let row = batch[at];
                 let verdict = self.comparison.verdict(row, stored);
                 same += u64::from(stored.is_some() && matches!(verdict, Verdict::Equal | Verdict::Same));
                 match verdict {
@@ -137,7 +140,11 @@ impl RangeCheck<'_> {
                     _ => needed.push(row.key),
                 }
                 Ok(())
-            })?;
+            };
+            match is_empty {
+                true => (0..batch.len()).try_for_each(|at| judge(at, None)),
+                false => lookup.for_each(&batch, judge),
+            }?;
             if self.load.options.on_existing == OnExisting::Overwrite && !self.load.options.checks_only {
                 self.save(&conflicts.iter().map(|(key, _)| *key).collect::<Vec<_>>())?;
                 needed.extend(conflicts.iter().map(|(key, _)| *key));

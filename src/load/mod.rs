@@ -3,19 +3,24 @@
 //! It keeps no state: the check of the build's keys against the table also tells which files are
 //! loaded already. So it can be run again after any interruption, from any host.
 
+mod access;
 mod bulk;
 mod check;
 mod prepare;
 mod puts;
+mod room;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub(crate) use bulk::remove_staged;
+pub use room::Crowding;
+
 use self::check::Checked;
 use crate::build::{FileRows, Manifest};
 use crate::hbase::{Cluster, Turn};
-use crate::job::TableName;
+use crate::job::{JobSpec, TableName};
 use crate::json_lines::JsonLines;
 use crate::regions::KeyRange;
 use crate::storage::Place;
@@ -34,6 +39,7 @@ pub enum Method {
     Puts,
 }
 
+#[derive(Clone)]
 pub struct LoadOptions {
     pub method: Method,
     /// Whether to stop after the checks.
@@ -45,12 +51,26 @@ pub struct LoadOptions {
     /// Whether to wait for other loads into the same tables.
     pub takes_turns: bool,
     pub upload: UploadOptions,
+    pub crowding: Crowding,
 }
 
 pub struct Destination<'c> {
     pub cluster: &'c Cluster<'c>,
     /// The build's staged copy, or a folder to make one in. With none, the servers copy from a build on HDFS.
     pub staging: Option<Place>,
+}
+
+impl<'c> Destination<'c> {
+    /// With the staging folder that `spec` has for the cluster.
+    pub fn of(cluster: &'c Cluster<'c>, spec: &JobSpec) -> Result<Self> {
+        let url = spec
+            .clusters
+            .iter()
+            .find(|(name, _)| *name == cluster.name)
+            .and_then(|(_, stated)| stated.staging.as_ref());
+        let staging = url.map(|url| cluster.storage.place(&spec.expand("clusters.staging", url)?)).transpose()?;
+        Ok(Self { cluster, staging })
+    }
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -62,6 +82,8 @@ pub struct TableLoad {
     pub conflicting: u64,
     pub conflicts_by_column: BTreeMap<String, u64>,
     pub first_conflicts: Vec<Binary>,
+    /// Under `keep`, the rows that were not loaded: the conflicting ones, and their index entries.
+    pub left_out: u64,
     /// Files of the build whose every row was there.
     pub files_already_loaded: u64,
     pub files_loaded: u64,
@@ -77,6 +99,12 @@ pub struct ClusterLoad {
     /// Whether it now has all of the build.
     pub was_written: bool,
     pub error: Option<Error>,
+}
+
+impl ClusterLoad {
+    pub fn tables_by_name(&self) -> serde_json::Value {
+        self.tables.iter().map(|(name, table)| (name.to_string(), serde_json::json!(table))).collect()
+    }
 }
 
 pub struct LoadReport {
@@ -128,6 +156,18 @@ pub fn load(
     options: &LoadOptions,
     progress: &dyn Progress,
 ) -> Result<LoadReport> {
+    load_announcing(build, manifest, destinations, options, &|_, _| Ok(()), progress)
+}
+
+/// `announce` is told of each cluster, and of the staged copy there, just before the first write to it.
+pub(crate) fn load_announcing(
+    build: &Place,
+    manifest: &Manifest,
+    destinations: &[Destination],
+    options: &LoadOptions,
+    announce: &dyn Fn(&Cluster, Option<&Place>) -> Result<()>,
+    progress: &dyn Progress,
+) -> Result<LoadReport> {
     let load = Load { build, manifest, options, progress };
     let backup = JsonLines::new(&options.backup)?;
     manifest.check_sizes(build)?;
@@ -156,16 +196,28 @@ pub fn load(
     }
     in_order.into_iter().for_each(|site| site.step(|site| load.take_turns(site)));
     sites.iter_mut().for_each(|site| site.step(|site| load.check_tables(site)));
-    sites.iter_mut().for_each(|site| site.step(|site| load.check_rows(site, &backup)));
+    let check_rows =
+        |sites: &mut [Site]| sites.iter_mut().for_each(|site| site.step(|site| load.check_rows(site, &backup)));
+    let may_write = |sites: &[Site]| {
+        let mut errors = sites.iter().filter_map(|site| site.error.as_ref());
+        !options.checks_only && errors.all(|error| error.fault() == crate::Fault::Environment)
+    };
+    check_rows(&mut sites);
+    let mut has_waited = false;
+    if may_write(&sites) {
+        sites.iter_mut().for_each(|site| site.step(|site| load.wait_for_room(site).map(|waited| has_waited |= waited)));
+    }
+    // The application has gone on writing meanwhile.
+    if has_waited {
+        check_rows(&mut sites);
+    }
     sites.iter_mut().for_each(|site| site.step(|site| load.check_files(site)));
     let backup = backup.close()?;
     load.check_kept_rows_agree(&sites)?;
 
-    let is_stopped =
-        sites.iter().any(|site| site.error.as_ref().is_some_and(|error| error.fault() != crate::Fault::Environment));
-    let writes = !is_stopped && !options.checks_only;
-    if writes {
-        sites.iter_mut().for_each(|site| site.step(|site| load.write(site)));
+    let writes = may_write(&sites);
+    for site in sites.iter_mut().filter(|_| writes) {
+        site.step(|site| announce(site.cluster, site.staging.as_ref()).and_then(|()| load.write(site)));
     }
     let report = |site: Site| {
         let names = manifest.tables.iter().map(|table| table.name.clone());

@@ -3,7 +3,7 @@
 use hfile_format::ZstdFraming;
 
 use super::{Destination, Load, Method, Site};
-use crate::build::{FileManifest, Manifest, digest_of};
+use crate::build::{FileManifest, Manifest};
 use crate::inspect::open_hfile;
 use crate::job::{Framing, LiveTable};
 use crate::storage::Place;
@@ -11,29 +11,14 @@ use crate::{Error, Result, Unit, in_parallel};
 
 impl Load<'_> {
     /// The folder that holds the staged copy, or will; `None` if the servers read the build itself.
-    pub(super) fn staging_for(&self, Destination { cluster, staging }: &Destination) -> Result<Option<Place>> {
-        let staging = staging.as_ref().filter(|staging| staging.to_string() != self.build.to_string());
-        match staging {
-            _ if self.options.method != Method::BulkLoad || self.options.checks_only => Ok(None),
-            None if !self.build.is_local() => Ok(None),
-            Some(staging)
-                if staging.is_local()
-                    && cluster.config.get("hbase.rootdir").is_some_and(|root| root.starts_with("hdfs:")) =>
-            {
-                Err(Error::setting("--staging", "the region servers cannot read a local folder; give an hdfs:// URL"))
-            }
-            None => Err(Error::setting(
-                "--staging",
-                format!("it is missing for {}; give a folder on that cluster's HDFS", cluster.name),
-            )),
-            Some(staging)
-                if staging.entry()?.is_some()
-                    && Manifest::read(staging).is_ok_and(|staged| staged.tables == self.manifest.tables) =>
-            {
-                Ok(Some(staging.clone()))
-            }
-            Some(staging) => Ok(Some(staging.join(&self.manifest.id()))),
+    pub(super) fn staging_for(&self, destination: &Destination) -> Result<Option<Place>> {
+        if self.options.method != Method::BulkLoad || self.options.checks_only {
+            return Ok(None);
         }
+        let Some(staging) = destination.usable_staging(self.build)? else { return Ok(None) };
+        let holds_the_build = staging.entry()?.is_some()
+            && Manifest::read(staging).is_ok_and(|staged| staged.tables == self.manifest.tables);
+        Ok(Some(if holds_the_build { staging.clone() } else { staging.join(&self.manifest.id()) }))
     }
 
     pub(super) fn take_turns(&self, site: &mut Site) -> Result<()> {
@@ -47,16 +32,9 @@ impl Load<'_> {
 
     pub(super) fn check_tables(&self, site: &mut Site) -> Result<()> {
         for (number, table) in self.manifest.job.tables.iter().enumerate() {
-            let live = site.cluster.describe(&table.name)?;
+            let live = site.cluster.fit_table(table, self.options.method, self.options.creates_tables)?;
             site.exists.push(live.is_some());
-            let Some(live) = live else {
-                if self.options.creates_tables {
-                    continue;
-                }
-                let problem =
-                    format!("there is no such table on {}. Check the name, or use --create-table", site.cluster.name);
-                return Err(Error::setting(&table.name, problem));
-            };
+            let Some(live) = live else { continue };
             self.check_families(number, &live, site)?;
             if self.options.method != Method::Puts {
                 let client = site.cluster.table(&table.name);
@@ -78,10 +56,7 @@ impl Load<'_> {
         self.progress.begin("checking the files", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
         let check = |(folder, file): &(String, &FileManifest)| {
             self.progress.check_interrupt()?;
-            let place = self.build.join(folder).join(&file.name);
-            if digest_of(&place)? != file.name {
-                return Err(Error::damaged(&place, "its bytes are not those that were built. Build again"));
-            }
+            file.check_digest(&self.build.join(folder).join(&file.name))?;
             self.progress.advance(file.bytes);
             Ok(())
         };

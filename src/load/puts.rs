@@ -6,7 +6,7 @@ use super::check::Checked;
 use super::{Load, Method, OnExisting, Site};
 use crate::build::RowStream;
 use crate::diff::{Comparison, Lookup, Verdict, mutations_of, repair};
-use crate::hbase::TableClient;
+use crate::hbase::{REPLY_BYTES, TableClient};
 use crate::mapping::{Layout, RowBuf};
 use crate::regions::KeyRange;
 use crate::{Error, Result, Unit, in_parallel};
@@ -70,11 +70,12 @@ impl Load<'_> {
                 return Ok(());
             };
             let span = KeyRange { start: first.clone(), end: KeyRange::after(conflicts.last().unwrap_or(first)) };
-            let (mut rows, mut lookup) = (self.rows(number, &span), Lookup::new(table, &comparison));
+            let (mut rows, mut lookup) = (self.rows(number, &span), Lookup::new(table, &comparison, REPLY_BYTES));
             while let Some(mut batch) = rows.next_batch()? {
                 batch.retain(|row| checked.conflicts.contains(row.key));
                 let mut hidden: Vec<RowBuf> = Vec::new();
-                lookup.for_each(&batch, |row, stored| {
+                lookup.for_each(&batch, |at, stored| {
+                    let row = batch[at];
                     hidden.extend((comparison.verdict(row, stored) != Verdict::Equal).then(|| row.into()));
                     Ok(())
                 })?;

@@ -118,6 +118,10 @@ impl<'a> Row<'a> {
         Self { key, packed }
     }
 
+    pub(crate) fn packed_len(self) -> usize {
+        self.packed.len()
+    }
+
     /// Whatever the timestamps.
     pub fn has_values_of(self, other: Row) -> bool {
         self.packed[TIMESTAMP_LEN..] == other.packed[TIMESTAMP_LEN..]

@@ -19,6 +19,7 @@ use crate::words::Binary;
 const MAX_FILES_PER_REGION: u64 = 32;
 /// With fewer rows for each region, chance explains an uneven spread.
 const ENOUGH_PER_REGION: u64 = 30;
+pub(crate) const TOO_LITTLE_DISK: &str = "too-little-disk";
 const HEX_ON_DECIMAL: &str = "hex-keys-on-decimal-splits";
 
 #[derive(Clone, Debug, Serialize)]
@@ -131,7 +132,9 @@ pub(super) fn findings_of_plan(
     let spill = plan.spill_bytes / 2 / spill_folders.len() as u64;
     let out = out.filter(|out| out.is_local()).map(|out| Path::new(out.path()));
     let spills_beside = out.is_some_and(|out| spill_folders == [out]);
-    findings.extend(out.and_then(|out| too_little_disk(out, output + if spills_beside { spill } else { 0 }, "--out")));
+    findings.extend(
+        out.and_then(|out| too_little_disk(out, output + if spills_beside { spill } else { 0 }, "--out or --work")),
+    );
     findings.extend(
         spill_folders
             .iter()
@@ -245,9 +248,5 @@ fn of_size(table: &Table, bytes: u64, files: u64) -> Vec<Finding> {
 fn too_little_disk(folder: &Path, needed: u64, flag: &str) -> Option<Finding> {
     let free = free_space(folder).filter(|free| *free < needed)?;
     let problem = format!("{} has {} free, and needs about {}", folder.display(), Size(free), Size(needed));
-    Some(Finding {
-        name: "too-little-disk",
-        problem,
-        fix: format!("free some space, or point {flag} at a larger disk"),
-    })
+    Some(Finding { name: TOO_LITTLE_DISK, problem, fix: format!("free some space, or point {flag} at a larger disk") })
 }

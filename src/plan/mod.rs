@@ -8,7 +8,7 @@ mod statements;
 use serde::Serialize;
 
 pub use findings::Finding;
-pub(crate) use findings::{findings_after_build, findings_before_build};
+pub(crate) use findings::{TOO_LITTLE_DISK, findings_after_build, findings_before_build};
 pub use sample::SampleRow;
 pub(crate) use sample::sampled_splits;
 pub use statements::{create_statement, hive_ddl};

@@ -5,12 +5,14 @@
 //! does not depend on the threads. The final merge reads runs of both kinds alike.
 
 mod filler;
+mod kept;
 mod merge;
 mod order;
 mod record;
 mod run;
 mod slab;
 mod spill;
+mod spill_file;
 #[cfg(test)]
 mod tests;
 
@@ -121,6 +123,7 @@ impl Sorter {
     }
 
     fn merge_to_disk(&mut self, runs: Vec<Run>, progress: &dyn Progress) -> Result<()> {
+        self.spill.prepare(runs.iter().map(Run::record_bytes).sum())?;
         let merge = Merge::new(runs.iter(), &self.spill, self.sizes.window, &[], None);
         let merged = self.spill.write_run(merge, self.sizes.frame, progress)?;
         *self.held.get_mut() += merged.memory();
@@ -130,6 +133,10 @@ impl Sorter {
             run.recycle(&self.slabs);
         }
         Ok(())
+    }
+
+    fn stats(&self) -> SortStats {
+        SortStats { runs_on_disk: self.on_disk.len(), spilled_bytes: self.spill.written() }
     }
 
     /// Every [`Filler`] must have been flushed.
@@ -147,13 +154,13 @@ impl Sorter {
             let oldest = self.on_disk.drain(..fitting.last().unwrap_or(2)).collect();
             self.merge_to_disk(oldest, progress)?;
         }
-        let stats = SortStats { runs_on_disk: self.on_disk.len(), spilled_bytes: self.spill.written() };
+        let stats = self.stats();
         self.on_disk.append(&mut lock(&self.in_memory));
         Ok(Sorted { runs: self.on_disk, spill: self.spill, window: self.sizes.window, stats })
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct SortStats {
     pub runs_on_disk: usize,
     pub spilled_bytes: u64,

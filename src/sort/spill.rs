@@ -1,18 +1,15 @@
-//! Runs on disk. Each frame's checksum is kept in memory, so a lost or changed byte cannot go unseen.
+//! Runs on disk. Each frame's checksum is kept apart from it, so a lost or changed byte cannot go unseen.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
 use super::run::{Frame, Location, Run, cut_frames, floor};
+use super::spill_file::SpillFile;
 use super::{Merge, Record};
-use crate::storage::free_space;
-use crate::{Error, Progress, Result, lock};
+use crate::storage::{Place, free_space};
+use crate::{Progress, Result, lock};
 
 /// Past this, a spill has long left the page cache, and the disk is slower than LZ4.
 const COMPRESS_ABOVE: u64 = 64 << 30;
@@ -20,47 +17,66 @@ const COMPRESS_ABOVE: u64 = 64 << 30;
 const MAX_FILES: usize = 16;
 
 pub(super) struct Stored {
-    file: u16,
-    is_compressed: bool,
-    checksum: u32,
-    offset: u64,
-    len: usize,
+    pub file: u32,
+    pub checksum: u32,
+    pub offset: u64,
+    /// Below the frame's own length if it is compressed.
+    pub len: usize,
 }
 
-pub(super) struct SpillFile {
-    pub file: File,
-    folder: PathBuf,
-    len: AtomicU64,
+enum Folders {
+    Scratch(Vec<PathBuf>),
+    /// With how many sorters write there in all.
+    Kept(Vec<Place>, usize),
 }
 
 pub(super) struct Spill {
-    folders: Vec<PathBuf>,
+    folders: Folders,
     pub files: Vec<SpillFile>,
+    /// How many of the files, the last ones, are written to.
+    own_files: usize,
     pub compress: bool,
     /// Pairs of buffers for a frame and its compressed form.
     buffers: Mutex<Vec<(Vec<u8>, Vec<u8>)>>,
 }
 
+pub(super) fn kept_file(folders: &[Place], number: usize) -> Place {
+    folders[number % folders.len()].join(&number.to_string())
+}
+
 impl Spill {
     pub fn new(folders: Vec<PathBuf>) -> Self {
-        Self { folders, files: Vec::new(), compress: false, buffers: Mutex::default() }
+        let folders = Folders::Scratch(folders);
+        Self { folders, files: Vec::new(), own_files: 0, compress: false, buffers: Mutex::default() }
+    }
+
+    pub fn keeping(folders: Vec<Place>, shares: usize) -> Self {
+        // A network is slower than LZ4 too.
+        let compress = !folders.iter().all(Place::is_local);
+        Self { folders: Folders::Kept(folders, shares), compress, ..Self::new(Vec::new()) }
     }
 
     pub fn written(&self) -> u64 {
-        self.files.iter().map(|file| file.len.load(Relaxed)).sum()
+        self.files.iter().map(SpillFile::written).sum()
     }
 
     /// Before the first run: makes the files, and decides on compression from the bytes `expected`.
     pub fn prepare(&mut self, expected: u64) -> Result<()> {
-        if !self.files.is_empty() {
+        if self.own_files > 0 {
             return Ok(());
         }
-        let free = self.folders.iter().filter_map(|folder| free_space(folder)).min().unwrap_or(u64::MAX);
-        self.compress |= expected > COMPRESS_ABOVE.min(free / 2);
-        let count = rayon::current_num_threads().min(MAX_FILES).next_multiple_of(self.folders.len());
-        for folder in self.folders.iter().cycle().take(count) {
-            let file = tempfile::tempfile_in(folder).map_err(|cause| failed("create", folder, cause))?;
-            self.files.push(SpillFile { file, folder: folder.clone(), len: AtomicU64::new(0) });
+        let (paths, shares): (Vec<PathBuf>, _) = match &self.folders {
+            Folders::Scratch(folders) => (folders.clone(), 1),
+            Folders::Kept(folders, shares) => (folders.iter().map(|folder| folder.path().into()).collect(), *shares),
+        };
+        let free = paths.iter().filter_map(|folder| free_space(folder)).min().unwrap_or(u64::MAX);
+        self.compress |= expected.saturating_mul(shares as u64) > COMPRESS_ABOVE.min(free / 2);
+        self.own_files = rayon::current_num_threads().min(MAX_FILES).next_multiple_of(paths.len());
+        for number in 0..self.own_files {
+            self.files.push(match &self.folders {
+                Folders::Scratch(folders) => SpillFile::scratch(&folders[number % folders.len()])?,
+                Folders::Kept(folders, _) => SpillFile::keeping(kept_file(folders, number))?,
+            });
         }
         Ok(())
     }
@@ -94,43 +110,28 @@ impl Spill {
             let shorter = lz4_flex::block::compress_into(&plain, &mut packed).ok().filter(|&len| len < plain.len());
             bytes = shorter.map_or(bytes, |len| &packed[..len]);
         }
-        let index = number % self.files.len();
-        let SpillFile { file, folder, len } = &self.files[index];
-        let offset = len.fetch_add(bytes.len() as u64, Relaxed);
-        file.write_all_at(bytes, offset).map_err(|cause| failed("write", folder, cause))?;
-        let checksum = crc_fast::crc32_iscsi(bytes);
-        let stored =
-            Stored { file: index as u16, is_compressed: bytes.len() < plain.len(), checksum, offset, len: bytes.len() };
+        let file = self.files.len() - 1 - number % self.own_files;
+        let offset = self.files[file].append(bytes)?;
+        let stored = Stored { file: file as u32, checksum: crc_fast::crc32_iscsi(bytes), offset, len: bytes.len() };
         lock(&self.buffers).push((plain, packed));
         Ok(stored)
     }
 
     /// Fills `out`, which has the frame's length.
     pub fn read_frame(&self, stored: &Stored, out: &mut [u8]) -> Result<()> {
-        let SpillFile { file, folder, .. } = &self.files[usize::from(stored.file)];
+        let file = &self.files[stored.file as usize];
         let read = |bytes: &mut [u8]| {
-            file.read_exact_at(bytes, stored.offset)?;
-            let is_intact = crc_fast::crc32_iscsi(bytes) == stored.checksum;
-            if is_intact {
-                Ok(())
-            } else {
-                Err(io::Error::other("it has changed since it was written; check the disk"))
-            }
+            file.read(stored.offset, bytes)?;
+            if crc_fast::crc32_iscsi(bytes) == stored.checksum { Ok(()) } else { Err(file.changed()) }
         };
-        let result = if stored.is_compressed {
-            let (plain, mut packed) = lock(&self.buffers).pop().unwrap_or_default();
-            packed.resize(stored.len, 0);
-            let result = read(&mut packed)
-                .and_then(|()| lz4_flex::block::decompress_into(&packed, out).map(drop).map_err(io::Error::other));
-            lock(&self.buffers).push((plain, packed));
-            result
-        } else {
-            read(out)
-        };
-        result.map_err(|cause| failed("read", folder, cause))
+        if stored.len == out.len() {
+            return read(out);
+        }
+        let (plain, mut packed) = lock(&self.buffers).pop().unwrap_or_default();
+        packed.resize(stored.len, 0);
+        read(&mut packed)?;
+        lz4_flex::block::decompress_into(&packed, out).map_err(|_| file.changed())?;
+        lock(&self.buffers).push((plain, packed));
+        Ok(())
     }
-}
-
-fn failed(verb: &str, folder: &std::path::Path, cause: io::Error) -> Error {
-    Error::io(format_args!("{verb} a spill file in {} (--tmp-dir)", folder.display()), cause)
 }

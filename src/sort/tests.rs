@@ -95,7 +95,9 @@ fn more_runs_than_fit_take_another_pass() {
 #[test]
 fn a_changed_or_truncated_spill_file_is_an_error() {
     let sorted = sort(&fixed_size_items(1000), TINY, 1, false);
-    let file = &sorted.spill.files[0].file;
+    let Some(spill_file::SpillFile::Scratch { file, .. }) = sorted.spill.files.last() else {
+        panic!("nothing spilled")
+    };
     file.write_all_at(b"changed", 20).unwrap();
     assert!(read(sorted.range(&[], None)).unwrap_err().to_string().contains("has changed"));
     file.set_len(0).unwrap();

@@ -173,6 +173,11 @@ impl Export {
         }
     }
 
+    /// Whether both found the same files, untouched in between.
+    pub(crate) fn has_files_of(&self, other: &Self) -> bool {
+        self.listing_digest == other.listing_digest && self.files == other.files
+    }
+
     pub fn rows(&self) -> u64 {
         self.files.iter().map(|file| file.rows).sum()
     }

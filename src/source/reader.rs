@@ -59,6 +59,11 @@ impl Batch<'_> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Sampling {
     All,
+    /// The row groups and stripes whose first row is from `start` up to `end` in the export.
+    Share {
+        start: u64,
+        end: u64,
+    },
     /// About one row in so many, from everywhere. All is decoded, so ask for few columns.
     OneIn(u64),
     /// The first `rows` of the row groups and stripes that hold these rows of the export.
@@ -215,10 +220,13 @@ impl<'e> Reader<'e> {
         }
     }
 
-    /// Whether a sample wants any of these rows of the export.
+    /// Whether any of these rows of the export are wanted.
     fn is_sampled(&self, first: u64, rows: u64) -> bool {
-        let Sampling::Heads { places, .. } = self.sampling else { return true };
-        places.iter().any(|place| (first..first + rows).contains(place))
+        match self.sampling {
+            Sampling::All | Sampling::OneIn(_) => true,
+            Sampling::Share { start, end } => first < end && start < first + rows,
+            Sampling::Heads { places, .. } => places.iter().any(|place| (first..first + rows).contains(place)),
+        }
     }
 
     fn open_file(&self, number: usize) -> Result<Vec<Task>> {
@@ -250,7 +258,8 @@ impl<'e> Reader<'e> {
         let file = Arc::new(OpenFile { number, file, footer, positions, decoded });
         let (mut tasks, mut first_row) = (Vec::new(), 0);
         for (part, &rows) in file.footer.part_rows.iter().enumerate() {
-            if rows > 0 && self.is_sampled(self.file_starts[number] + first_row, rows) {
+            let deciding_rows = if matches!(self.sampling, Sampling::Share { .. }) { 1 } else { rows };
+            if rows > 0 && self.is_sampled(self.file_starts[number] + first_row, deciding_rows) {
                 if file.file.decode(|| Ok(self.may_match(&file, part)))? {
                     tasks.push(Task::Part { file: file.clone(), part, first_row });
                 } else {

@@ -124,6 +124,10 @@ impl ReadAt for OpenFile {
         Ok(bytes.into())
     }
 
+    fn read_into(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.file.read_exact_at(out, offset)
+    }
+
     fn expecting(self: Arc<Self>, _: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
         self
     }

@@ -57,6 +57,11 @@ pub trait ReadAt: Send + Sync {
     /// Exactly these bytes; a range past the end is [`io::ErrorKind::UnexpectedEof`].
     fn read_at(&self, range: Range<u64>) -> io::Result<Bytes>;
 
+    /// As [`read_at`](Self::read_at), into the caller's buffer.
+    fn read_into(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.read_at(offset..offset + out.len() as u64).map(|bytes| out.copy_from_slice(&bytes))
+    }
+
     /// The same file, for a reader that will go through each of `ranges` from start to end.
     /// Over a network, fetching starts at once and stays ahead of the reader.
     fn expecting(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt>;

@@ -49,6 +49,11 @@ impl Place {
         Some(Self { path: if parent.is_empty() { "/" } else { parent }.into(), ..self.clone() })
     }
 
+    /// Another name in the same folder.
+    pub(crate) fn beside(&self, name: &str) -> Self {
+        self.parent().unwrap_or_else(|| self.clone()).join(name)
+    }
+
     pub(crate) fn failed(&self, verb: &str) -> impl Fn(io::Error) -> Error {
         move |cause| Error::io(format_args!("{verb} {self}"), cause)
     }
@@ -102,6 +107,26 @@ impl Place {
         file.write_all(bytes).and_then(|()| file.close()).map_err(self.failed("write"))
     }
 
+    /// Copies a file, in place of any that is at `to`.
+    pub(crate) fn copy_to(&self, to: &Self) -> Result<()> {
+        to.remove()?;
+        let (mut from, mut out) = (self.stream()?, to.create()?);
+        io::copy(&mut from, &mut out).and_then(|_| out.close()).map_err(to.failed("write"))
+    }
+
+    pub(crate) fn file_mode(&self) -> u32 {
+        self.access.file_mode()
+    }
+
+    /// Gives the file these bytes at one stroke, and for good. `draft` is a name in its folder that nobody else uses now.
+    pub(crate) fn replace_with(&self, bytes: &[u8], draft: &str) -> Result<()> {
+        let draft = self.beside(draft);
+        draft.remove()?;
+        draft.write_all(bytes)?;
+        draft.rename_to(self)?;
+        self.sync_parent()
+    }
+
     /// With its parents; it may exist already.
     pub fn create_folder(&self) -> Result<()> {
         self.system.create_folder(&self.path, self.access.folder_mode()).map_err(self.failed("create"))
@@ -125,6 +150,11 @@ impl Place {
         }
     }
 
+    /// Removes a folder, unless something is in it.
+    pub(crate) fn remove_if_empty(&self) -> Result<()> {
+        if self.is_vacant()? { self.remove() } else { Ok(()) }
+    }
+
     /// Makes a file as private as a new one.
     pub(crate) fn restrict(&self) -> Result<()> {
         self.system.set_mode(&self.path, self.access.file_mode()).map_err(self.failed("restrict access to"))
@@ -137,6 +167,11 @@ impl Place {
     /// Should this fail, the token still expires by itself.
     pub(crate) fn cancel_delegation_token(&self, token: &hdfs_native::Token) {
         let _ = self.system.cancel_delegation_token(token);
+    }
+
+    /// Makes this name survive a power cut.
+    pub(crate) fn sync_parent(&self) -> Result<()> {
+        self.parent().map_or(Ok(()), |parent| parent.sync_folder())
     }
 
     /// Makes a folder's entries survive a power cut.

@@ -5,7 +5,7 @@ use super::tally::{Ledger, Tally};
 use super::{TableVerdict, Verified, VerifyReport};
 use crate::build::{Resources, RowStream, SortedRows, sort_some_rows};
 use crate::diff::{Lookup, TableScan, Verdict, repair, zip_streams};
-use crate::hbase::{Cluster, Region, TableClient};
+use crate::hbase::{Cluster, REPLY_BYTES, Region, TableClient};
 use crate::job::Job;
 use crate::json_lines::JsonLines;
 use crate::mapping::{Row, RowBuf};
@@ -37,7 +37,7 @@ pub struct LiveOptions {
 /// The job need not be the one that loaded the tables.
 pub fn verify_tables(
     job: &Job,
-    clusters: &[Cluster],
+    clusters: &[&Cluster],
     options: &LiveOptions,
     storage: &Storage,
     resources: &Resources,
@@ -64,12 +64,15 @@ pub fn verify_tables(
     // By the key's hash, so that the rows of one key are all in or all out, and another sample has other rows.
     let (one_in, seed) = (options.sample.map_or(1, |rows| (job.source.rows() / rows.max(1)).max(1)), fastrand::u64(..));
     let is_sampled = move |_: usize, key: &[u8]| xxhash_rust::xxh3::xxh3_64_with_seed(key, seed).is_multiple_of(one_in);
+    // The servers' replies, and the rows made of them, need room beside the sorted source.
+    let for_replies = (resources.memory / 4).min(MAX_REGIONS_AT_ONCE * 4 * REPLY_BYTES);
+    let resources = &Resources { memory: resources.memory - for_replies, ..resources.clone() };
     let sorted =
         resources.run(|| sort_some_rows(job, (one_in > 1).then_some(&is_sampled), storage, resources, progress))?;
 
     let is_protected = |(_, place): &(_, &Verified)| place.error.is_none() && options.repair < Repair::All;
     let protected: Vec<&Cluster> =
-        clusters.iter().zip(&places).filter(is_protected).map(|(cluster, _)| cluster).collect();
+        clusters.iter().zip(&places).filter(is_protected).map(|(cluster, _)| *cluster).collect();
     for (cluster, place) in clusters.iter().zip(&mut places).filter(|(_, place)| place.error.is_none()) {
         progress.begin(&format!("verifying {}", cluster.name), sorted.records(), Unit::Rows);
         for number in 0..job.tables.len() {
@@ -80,6 +83,7 @@ pub fn verify_tables(
                 table: cluster.table(&job.tables[number].name),
                 protected: protected.iter().map(|cluster| cluster.table(&job.tables[number].name)).collect(),
                 ledger: Ledger::new(job, number, &cluster.name, &log),
+                reply_bytes: for_replies / MAX_REGIONS_AT_ONCE / 4,
                 options,
                 progress,
             };
@@ -92,7 +96,7 @@ pub fn verify_tables(
             }
         }
     }
-    Ok(VerifyReport { places, rejected: sorted.rejected, differences: log.close()? })
+    Ok(VerifyReport { places, rejected: sorted.intake.rejected, differences: log.close()? })
 }
 
 struct TableCheck<'a> {
@@ -103,6 +107,7 @@ struct TableCheck<'a> {
     /// The table on every cluster, since Puts may be replicated; none if overwriting is allowed.
     protected: Vec<TableClient<'a>>,
     ledger: Ledger<'a>,
+    reply_bytes: usize,
     options: &'a LiveOptions,
     progress: &'a dyn Progress,
 }
@@ -113,7 +118,7 @@ impl TableCheck<'_> {
         self.sorted.find_losers(self.number, self.progress)?;
         let outcomes = in_parallel(&regions, width.min(MAX_REGIONS_AT_ONCE), |region| self.check_region(region))?;
         let taken: u64 = outcomes.iter().map(|(_, records)| records).sum();
-        if taken != self.sorted.records_of(self.number) {
+        if taken != self.sorted.intake.records[self.number] {
             return Err(Error::export(
                 &self.table.name,
                 "the sort did not give back as many rows as it was given. This is a bug in hfilegen",
@@ -139,17 +144,19 @@ impl TableCheck<'_> {
         if self.options.whole_table {
             let mut extras =
                 Extras::new(self.job, self.number, &self.table, &self.ledger, self.options.repair == Repair::All);
-            zip_streams(&mut expected, &mut TableScan::new(&self.table, comparison, range.clone()), |row, stored| {
-                match row {
+            zip_streams(
+                &mut expected,
+                &mut TableScan::new(&self.table, comparison, range.clone(), self.reply_bytes),
+                |row, stored| match row {
                     Some(row) => compare(&mut tally, row, stored),
                     None => stored.map_or(Ok(()), |stored| extras.add(&mut tally, stored)),
-                }
-            })?;
+                },
+            )?;
             extras.flush(&mut tally)?;
         } else {
-            let mut lookup = Lookup::new(&self.table, comparison);
+            let mut lookup = Lookup::new(&self.table, comparison, self.reply_bytes);
             while let Some(rows) = expected.next_batch()? {
-                lookup.for_each(&rows, |row, stored| compare(&mut tally, row, stored))?;
+                lookup.for_each(&rows, |at, stored| compare(&mut tally, rows[at], stored))?;
             }
         }
         self.write(&mut to_write, &mut tally)?;

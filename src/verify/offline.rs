@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::tally::{Ledger, Tally};
 use super::{Verified, VerifyReport};
-use crate::build::{MANIFEST, Manifest, Resources, RowStream, Totals, digest_of, sort_some_rows};
+use crate::build::{Intake, MANIFEST, Manifest, Resources, RowStream, sort_some_rows};
 use crate::diff::{Verdict, zip_streams};
 use crate::inspect::open_hfile;
 use crate::json_lines::JsonLines;
@@ -190,11 +190,10 @@ fn read_table(
         let place = build.join(&built.name.folder()).join(family).join(&file.name);
         let reader = open_hfile(&place)?;
         let rows = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| key.row));
-        let is_as_listed = reader.trailer().cells == file.cells
-            && rows == [Some(&*file.first_row), Some(&*file.last_row)]
-            && digest_of(&place)? == file.name;
+        let is_as_listed =
+            reader.trailer().cells == file.cells && rows == [Some(&*file.first_row), Some(&*file.last_row)];
         if is_as_listed {
-            Ok(())
+            file.check_digest(&place)
         } else {
             Err(Error::damaged(&place, "it is not the file that the manifest lists. Build again"))
         }
@@ -211,44 +210,41 @@ fn digest_source(
     progress: &dyn Progress,
 ) -> Result<(Vec<Vec<RowDigest>>, bool)> {
     let (job, mapping) = (&manifest.job, Mapping::new(&manifest.job)?);
-    let totals = Totals::new(job, &mapping.columns);
-    let columns: Vec<usize> = mapping.columns.iter().copied().chain(totals.columns()).collect();
+    let intake = Intake::new(job, &mapping);
+    let columns: Vec<usize> = mapping.columns.iter().copied().chain(intake.totals.columns()).collect();
     let mut reader = Reader::new(&job.source, storage, &columns, Sampling::All)?;
     reader.open_at_most(resources.share_out(reader.memory_per_part())?.0);
 
     progress.begin("reading the source", job.source.rows(), Unit::Rows);
     let empty = (
         searches.iter().map(|search| vec![RowDigest::default(); search.regions()]).collect::<Vec<_>>(),
-        totals,
-        0,
+        intake,
         Vec::new(),
     );
     let threads: Vec<Mutex<_>> = (0..rayon::current_num_threads()).map(|_| Mutex::new(empty.clone())).collect();
     reader.for_each(progress, |batch| {
-        let (digests, totals, matched, packed) = &mut *lock(&threads[rayon::current_thread_index().unwrap_or(0)]);
+        let (digests, intake, packed) = &mut *lock(&threads[rayon::current_thread_index().unwrap_or(0)]);
         packed.clear();
         mapping.pack(batch, &mapping.map(batch), packed)?;
         for record in Record::all(packed) {
             let (table, row) = (usize::from(record.key()[0]), Row::of(record));
             digests[table][searches[table].region_of(row.key)].add(row);
         }
-        totals.add(batch);
-        *matched += (0..batch.len).filter(|&row| batch.is_match(row)).count() as u64;
+        intake.add(batch);
         progress.advance(batch.len as u64);
         Ok(true)
     })?;
 
-    let (mut digests, mut totals, mut matched, _) = empty;
-    for (more_digests, more_totals, more_matched, _) in threads.iter().map(|thread| lock(thread).clone()) {
+    let (mut digests, mut intake, _) = empty;
+    for (more_digests, more, _) in threads.iter().map(|thread| lock(thread).clone()) {
         digests
             .iter_mut()
             .flatten()
             .zip(more_digests.iter().flatten())
             .for_each(|(sum, more)| *sum = [*sum, *more].into_iter().sum());
-        totals.merge(&more_totals);
-        matched += more_matched;
+        intake.merge(&more);
     }
     let (counts, good) = (manifest.tables[0].rows, digests[0].iter().map(|digest| digest.rows).sum::<u64>());
-    let counts_hold = (counts.written + counts.duplicates, counts.rejected) == (good, matched - good);
-    Ok((digests, counts_hold && totals.checked(job, matched)? == manifest.totals))
+    let counts_hold = (counts.written + counts.duplicates, counts.rejected) == (good, intake.matched - good);
+    Ok((digests, counts_hold && intake.totals.checked(job, intake.matched)? == manifest.totals))
 }

@@ -9,9 +9,11 @@ mod failures;
 mod indexes;
 mod inspect;
 mod job_file;
+mod monitoring;
 mod properties;
 #[cfg(feature = "registry")]
 mod registry;
+mod shards;
 mod source;
 mod types;
 mod verify;

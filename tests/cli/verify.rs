@@ -48,7 +48,7 @@ fn a_flipped_byte_a_removed_or_added_file_and_a_changed_source_are_found() {
         ("printf X | dd of=$FILE bs=1 seek=99 conv=notrunc", "checksum"),
         (
             "printf X | dd of=$FILE bs=1 seek=$(($(wc -c <$FILE) - 99)) conv=notrunc",
-            "not the file that the manifest lists",
+            "not those that were built",
         ),
         ("rm $FILE", "is missing"),
         ("cp $FILE out/table/d/abc", "not in the manifest"),

@@ -9,4 +9,5 @@ mod hdfs;
 mod hfile;
 mod load;
 mod load_failures;
+mod run;
 mod verify;

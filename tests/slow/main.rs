@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod schedulers;
+
 use support::java::{CLUSTER, Cluster, STANDBY};
 use support::scenarios::*;
 use support::*;
@@ -47,4 +49,11 @@ fn spark_still_computes_what_the_fixtures_say() {
 #[test]
 fn verify_finds_each_fault_in_a_million_rows() {
     verify_finds_and_mends_each_fault(&CLUSTER, &STANDBY, "million", 1_000_000);
+}
+
+#[test]
+fn a_run_killed_at_any_of_sixty_points_ends_as_an_undisturbed_one() {
+    let stages = crashes::kill_runs_and_finish_them(&CLUSTER, "killed", 60, 5000);
+    let expected = ["checking", "loading", "planning", "reading", "the start", "uploading", "writing"];
+    assert_eq!(Vec::from_iter(stages), expected);
 }

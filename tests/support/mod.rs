@@ -3,6 +3,7 @@
 
 #[path = "../../hfile-format/tests/support/cells.rs"]
 pub mod cells;
+pub mod crashes;
 pub mod java;
 pub mod scenarios;
 

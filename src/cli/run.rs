@@ -1,0 +1,185 @@
+//! `hfilegen run`
+
+use std::fmt::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use hfilegen::build::Resources;
+use hfilegen::job::JobSpec;
+use hfilegen::load::Method;
+use hfilegen::run::{Attempt, Dates, Day, Outcome, Run};
+use hfilegen::size::Size;
+use hfilegen::storage::Place;
+use hfilegen::{Error, Progress};
+use serde_json::{Value, json};
+
+use super::Context;
+use super::clusters::worst;
+use super::job_flags::JobFlags;
+use super::load::{StagingFlags, WriteFlags};
+use super::report::{Report, count};
+
+/// Its state is safe at any moment, so a run need not wait for a server that does not answer.
+const STOP_WITHIN: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+pub struct DateFlags {
+    /// The first of a range of dates, spelled as the export spells them
+    #[arg(long, value_name = "DATE", requires = "to")]
+    from: Option<Day>,
+    /// The last of them
+    #[arg(long, value_name = "DATE", requires = "from")]
+    to: Option<Day>,
+}
+
+impl DateFlags {
+    pub fn range(&self) -> Option<(Day, Day)> {
+        self.from.zip(self.to)
+    }
+}
+
+#[derive(Args)]
+pub struct WorkFlags {
+    /// A local folder for builds and receipts [default: the job file's name with .work]
+    #[arg(long, value_name = "DIR")]
+    work: Option<String>,
+}
+
+impl WorkFlags {
+    pub fn folder(&self, job_file: Option<&Path>, context: &Context) -> Result<Place> {
+        let beside_job = || job_file.map(|file| file.with_extension("work").to_string_lossy().into());
+        let folder = self
+            .work
+            .clone()
+            .or_else(beside_job)
+            .ok_or_else(|| Error::setting("--work", "it is missing; give it, or a --job"))?;
+        Ok(context.storage.place(&folder)?)
+    }
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    work: WorkFlags,
+    #[command(flatten)]
+    dates: DateFlags,
+    /// How many dates go into one load, since each load adds a file to every region
+    #[arg(long, value_name = "N", default_value_t = 1, requires = "from", conflicts_with = "build")]
+    batch_days: u32,
+    /// Verify only about so many rows, which proves less; the build is then kept
+    #[arg(long, value_name = "ROWS")]
+    sample: Option<u64>,
+    /// Load dates again whose export or job has changed since they were loaded
+    #[arg(long)]
+    again: bool,
+    /// Load this build of all the dates, as `shard` or `build` made it, and make none
+    #[arg(long, value_name = "DIR")]
+    build: Option<String>,
+    /// Remove that build once every cluster has verified
+    #[arg(long, requires = "build")]
+    remove_build: bool,
+    /// The pieces in which sorting and writing are kept [default: one for 2 million rows, up to 16]
+    #[arg(long, value_name = "N", conflicts_with = "build")]
+    tasks: Option<usize>,
+    #[command(flatten)]
+    job: JobFlags,
+    #[command(flatten)]
+    staging: StagingFlags,
+    #[command(flatten)]
+    write: WriteFlags,
+}
+
+impl RunFlags {
+    pub fn run(self, context: &Context) -> Result<Report> {
+        context.terminal.stop_within(STOP_WITHIN, context.ending.clone());
+        let (file, mut spec) = (self.job.file.clone(), self.job.spec()?);
+        self.staging.apply(&mut spec)?;
+        let dates = Dates::of(&spec, self.dates.range())?;
+        let on_first =
+            |spec: &JobSpec| dates.as_ref().map_or(spec.clone(), |dates| dates.spec_on(spec, dates.span.first));
+        let clusters = context.required_clusters(&on_first(&spec))?;
+
+        // Where --cluster picks some of the job file's, the others are still to come.
+        let mut others = on_first(&file.spec()?);
+        let is_chosen = |name: &String| spec.clusters.iter().any(|(chosen, _)| chosen == name);
+        let is_a_choice = others.clusters.iter().any(|(name, _)| is_chosen(name));
+        others.clusters.retain(|(name, _)| is_a_choice && !is_chosen(name));
+
+        let (work, text) =
+            (self.work.folder(file.job.as_deref(), context)?, |path: &Path| path.to_string_lossy().into());
+        let attempt = Attempt {
+            folder: text(&std::env::current_dir()?),
+            command: std::env::args_os().map(|word| text(word.as_ref())).collect(),
+            job_file: file.job.map(std::path::absolute).transpose()?.as_deref().map(text),
+            ..Attempt::default()
+        };
+        let run = Run {
+            spec: &spec,
+            dates: dates.as_ref(),
+            batch_days: self.batch_days,
+            work: &work,
+            clusters: &clusters,
+            later_clusters: context.addresses(&others)?,
+            given_build: self.build.map(|build| context.storage.place(&build)).transpose()?,
+            removes_given_build: self.remove_build,
+            tasks: self.tasks,
+            load: self.staging.options(self.write.options(Method::BulkLoad, work.clone())),
+            sample: self.sample,
+            again: self.again,
+            attempt,
+            storage: &context.storage,
+            resources: &Resources::of(&on_first(&spec))?,
+            progress: &context.terminal,
+        };
+        let report = report(&run.run()?)?;
+        // The clusters' own errors only repeat that.
+        if report.failure.is_some() {
+            context.terminal.check_interrupt()?;
+        }
+        Ok(report)
+    }
+}
+
+fn report(outcomes: &[Outcome]) -> Result<Report> {
+    let (mut text, mut batches, mut rows, mut bytes) = (String::new(), Vec::<Value>::new(), 0, 0);
+    for Outcome { name, receipt_file, receipt, was_done, .. } in outcomes {
+        let Some(receipt) = receipt else { continue };
+        writeln!(text, "{name}{}", if *was_done { ": nothing left to do" } else { "" })?;
+        for table in receipt.tables.iter().filter(|_| !was_done) {
+            let (written, files) = (count(table.rows.written, "row"), count(table.files, "file"));
+            let rejected = if table.rows.rejected > 0 {
+                format!(", {} set aside", count(table.rows.rejected, "bad row"))
+            } else {
+                String::new()
+            };
+            writeln!(text, "  {}: {written} in {files} ({}){rejected}", table.name, Size(table.bytes))?;
+            (rows, bytes) = (rows + table.rows.written, bytes + table.bytes);
+        }
+        for cluster in receipt.clusters.iter().filter(|_| !was_done) {
+            let left_out = cluster.left_out.first().filter(|rows| **rows > 0);
+            let kept = left_out
+                .map_or(String::new(), |rows| format!(", but for {} with other values", count(*rows, "kept row")));
+            writeln!(text, "  {}: {}{kept}", cluster.name, cluster.stage)?;
+        }
+        if !was_done {
+            writeln!(text, "  The receipt is {receipt_file}")?;
+        }
+        let clusters: Vec<Value> = receipt
+            .clusters
+            .iter()
+            .map(|cluster| json!({ "name": cluster.name, "stage": cluster.stage, "error": cluster.error }))
+            .collect();
+        batches.push(json!({
+            "name": name,
+            "was_done": was_done,
+            "dates": receipt.dates,
+            "tables": receipt.tables,
+            "clusters": clusters,
+            "receipt": receipt_file.to_string(),
+        }));
+    }
+    let failure = worst(outcomes.iter().flat_map(|outcome| &outcome.errors));
+    Ok(Report { text, json: json!({ "rows": rows, "bytes": bytes, "batches": batches }), failure })
+}

@@ -1,0 +1,223 @@
+//! One batch of dates: takes up its receipt, does what is left, and cleans up.
+
+use super::receipt::now;
+use super::series::{Series, name_of};
+use super::{Attempt, ClusterRecord, Outcome, Receipt, Run, Span, Stage};
+use crate::build::{MANIFEST, Manifest, REJECTS};
+use crate::hbase::{Cluster, resolve_for};
+use crate::job::{Job, JobSpec, OnDuplicate, OnNull};
+use crate::load::OnExisting;
+use crate::shard::Shards;
+use crate::storage::Place;
+use crate::{Error, Result};
+
+pub(super) struct Batch<'a> {
+    pub run: &'a Run<'a>,
+    pub series: &'a Series,
+    pub span: Option<Span>,
+    /// For all its dates.
+    pub spec: JobSpec,
+}
+
+/// A batch under way. A cluster that has failed is left out of the later steps.
+pub(super) struct State<'a> {
+    pub receipt: Receipt,
+    pub clusters: Vec<&'a Cluster<'a>>,
+    pub errors: Vec<Error>,
+}
+
+impl<'a> State<'a> {
+    pub fn fail(&mut self, cluster: &Cluster, error: Error) {
+        self.receipt.record_of(cluster).error = Some(error.to_string());
+        self.clusters.retain(|other| other.name != cluster.name);
+        self.errors.push(error);
+    }
+
+    pub fn clusters_where(&self, is_wanted: impl Fn(Stage) -> bool) -> Vec<&'a Cluster<'a>> {
+        self.clusters.iter().copied().filter(|cluster| is_wanted(self.receipt.stage_on(&cluster.identity()))).collect()
+    }
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(run: &'a Run<'a>, series: &'a Series, span: Option<Span>) -> Self {
+        let spec =
+            run.dates.zip(span).map_or_else(|| run.spec.clone(), |(dates, span)| dates.spec_over(run.spec, span));
+        Self { run, series, span, spec }
+    }
+
+    pub fn run(&self) -> Outcome {
+        let (name, receipt_file) = (name_of(self.span), self.series.receipt(self.span));
+        let receipt = match self.take_up() {
+            Ok(receipt) => receipt,
+            Err(error) => return Outcome { name, receipt_file, receipt: None, was_done: false, errors: vec![error] },
+        };
+        let was_done = self.is_done(&receipt);
+        let mut state = State { receipt, clusters: self.run.clusters.iter().collect(), errors: Vec::new() };
+        let worked = if was_done { Ok(()) } else { self.work(&mut state) };
+        state.errors.extend(worked.and_then(|()| self.clean_up(&state.receipt)).err());
+        Outcome { name, receipt_file, receipt: Some(state.receipt), was_done, errors: state.errors }
+    }
+
+    pub fn save(&self, receipt: &Receipt) -> Result<()> {
+        receipt.save(&self.series.receipt(self.span))
+    }
+
+    pub fn scratch(&self) -> Place {
+        self.series.beside_receipt(self.span, "work")
+    }
+
+    pub fn build_folder(&self) -> Place {
+        self.run.given_build.clone().unwrap_or_else(|| self.scratch().join("build"))
+    }
+
+    /// A name beside the receipt that no other attempt has.
+    pub fn new_file(&self, what: &str) -> Place {
+        self.series.beside_receipt(self.span, &format!("{what}-{}.jsonl", jiff::Timestamp::now().as_millisecond()))
+    }
+
+    pub fn is_enough(&self, stage: Stage) -> bool {
+        stage == Stage::Verified || (stage == Stage::Sampled && self.run.sample.is_some())
+    }
+
+    fn is_done(&self, receipt: &Receipt) -> bool {
+        self.run.clusters.iter().all(|cluster| self.is_enough(receipt.stage_on(&cluster.identity())))
+    }
+
+    /// The receipt to go on with. It is saved only once there is work to do.
+    fn take_up(&self) -> Result<Receipt> {
+        let Run { storage, progress, .. } = *self.run;
+        let place = self.series.receipt(self.span);
+        let Some(mut receipt) = Receipt::read(&place)? else { return self.start_anew(None) };
+        let change = match self.spec.change_from(&receipt.job, storage, progress) {
+            // An export is often dropped once it is loaded.
+            Err(_) if self.is_done(&receipt) && self.is_export_gone(&receipt.job)? => None,
+            other => other?,
+        };
+        match change {
+            Some(change) if receipt.has_written() && !self.run.again => Err(change.error(
+                &place,
+                "since this was loaded. To load it again, use --again; rows that only the old one gave stay in the table",
+            )),
+            Some(change) => {
+                progress.warn(&format!("{} has changed, so {} starts anew", change.subject(), name_of(self.span)));
+                self.start_anew(Some(receipt))
+            }
+            None if receipt.stated_layout != self.spec.stated_layout() && !self.is_done(&receipt) => {
+                // The cells are the same, so what has been loaded still counts.
+                receipt.job = self.resolve(Some(receipt.job.started_at))?;
+                receipt.stated_layout = self.spec.stated_layout();
+                self.discard_work(self.span).map(|()| receipt)
+            }
+            None => Ok(receipt),
+        }
+    }
+
+    fn is_export_gone(&self, job: &Job) -> Result<bool> {
+        job.source.files.first().map_or(Ok(true), |file| Ok(self.run.storage.place(&file.url)?.entry()?.is_none()))
+    }
+
+    fn resolve(&self, started_at: Option<i64>) -> Result<Job> {
+        let (spec, clusters) = (JobSpec { started_at, ..self.spec.clone() }, Vec::from_iter(self.run.clusters));
+        resolve_for(&spec, &clusters, false, self.run.storage, self.run.progress)
+    }
+
+    fn start_anew(&self, earlier: Option<Receipt>) -> Result<Receipt> {
+        let mut receipt = Receipt::new(self.resolve(None)?, self.spec.stated_layout(), self.series.vars.clone());
+        self.discard_work(self.span)?;
+        // No load has begun on these, or they would have been this batch.
+        for other in self.span.map_or(Ok(Vec::new()), |span| self.series.overlapping(span))? {
+            if Some(other) != self.span {
+                self.run.progress.warn(&format!("dropping the unfinished work on {other}, which has other dates"));
+                self.discard_work(Some(other))?;
+                self.series.receipt(Some(other)).remove()?;
+            }
+        }
+        if let Some(earlier) = earlier.filter(Receipt::has_written) {
+            earlier
+                .save(&self.series.beside_receipt(self.span, &format!("replaced-{}.json", earlier.job.started_at)))?;
+            let carry_over = |old: ClusterRecord| ClusterRecord {
+                staged: old.staged,
+                ..ClusterRecord::pending(&old.name, &old.address)
+            };
+            receipt.clusters = earlier.clusters.into_iter().map(carry_over).collect();
+        }
+        Ok(receipt)
+    }
+
+    pub fn discard_work(&self, span: Option<Span>) -> Result<()> {
+        let scratch = self.series.beside_receipt(span, "work");
+        let build = scratch.join("build");
+        Shards::discard(&build, self.run.storage)?;
+        if let Ok(manifest) = Manifest::read(&build) {
+            manifest.remove(&build)?;
+        } else if build.join(MANIFEST).entry()?.is_some() {
+            build.remove()?;
+        }
+        build.remove_if_empty().and_then(|()| scratch.remove_if_empty())
+    }
+
+    fn work(&self, state: &mut State) -> Result<()> {
+        let receipt = &mut state.receipt;
+        let version = env!("CARGO_PKG_VERSION").into();
+        let attempt =
+            Attempt { started_at: now(), version, overrides: self.overrides(&receipt.job), ..self.run.attempt.clone() };
+        receipt.attempts.push(attempt);
+        receipt.clusters.retain(|record| record.stage != Stage::Pending || record.staged.is_some());
+        self.run.clusters.iter().for_each(|cluster| receipt.record_of(cluster).error = None);
+        for (name, address) in &self.run.later_clusters {
+            let is_new = receipt.clusters.iter().all(|record| record.address != *address);
+            receipt.clusters.extend(is_new.then(|| ClusterRecord::pending(name, address)));
+        }
+        self.save(receipt)?;
+
+        let mut steps = || {
+            self.try_out_clusters(state)?;
+            if !state.clusters_where(Stage::needs_loading).is_empty() {
+                let manifest = self.build(&mut state.receipt)?;
+                self.load(&manifest, state)?;
+            }
+            self.verify(state)
+        };
+        let outcome = steps();
+        outcome.and(self.save(&state.receipt))
+    }
+
+    fn overrides(&self, job: &Job) -> Vec<String> {
+        let (run, load) = (self.run, &self.run.load);
+        let overrides = [
+            job.expected.may_be_empty.then(|| "--allow-empty".into()),
+            job.source.options.allow_missing_columns.then(|| "--allow-missing-columns".into()),
+            (job.max_rejects > 0).then(|| format!("--max-rejects {}", job.max_rejects)),
+            self.spec.table.max_cell_size.map(|size| format!("--max-cell-size {}", size.0)),
+            (job.on_duplicate != OnDuplicate::Fail).then(|| format!("--on-duplicate {}", job.on_duplicate)),
+            (job.on_null != OnNull::Skip).then(|| format!("--on-null {}", job.on_null)),
+            (load.on_existing != OnExisting::Fail).then(|| format!("--on-existing {}", load.on_existing)),
+            load.creates_tables.then(|| "--create-table".into()),
+            (!load.takes_turns).then(|| "--no-lock".into()),
+            load.crowding.max_files.map(|files| format!("--max-files {files}")),
+            run.sample.map(|rows| format!("--sample {rows}")),
+            run.again.then(|| "--again".into()),
+        ];
+        overrides.into_iter().flatten().collect()
+    }
+
+    /// Once every cluster has verified, only the receipt and the rows that were set aside stay.
+    fn clean_up(&self, receipt: &Receipt) -> Result<()> {
+        let later = self.run.later_clusters.iter().map(|(_, address)| address.clone());
+        let mut addresses = self.run.clusters.iter().map(Cluster::identity).chain(later);
+        if !addresses.all(|address| receipt.stage_on(&address) == Stage::Verified) {
+            return Ok(());
+        }
+        let (build, rejects) = (self.build_folder(), self.series.beside_receipt(self.span, REJECTS));
+        let is_ours = |manifest: &Manifest| manifest.job == receipt.job;
+        if let Some(manifest) = build.entry()?.and_then(|_| Manifest::read(&build).ok()).filter(is_ours) {
+            if build.join(REJECTS).entry()?.is_some() {
+                build.join(REJECTS).copy_to(&rejects)?;
+            }
+            if self.run.removes_given_build {
+                manifest.remove(&build)?;
+            }
+        }
+        self.discard_work(self.span)
+    }
+}

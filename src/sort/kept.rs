@@ -1,0 +1,110 @@
+//! Sorted runs that outlast their process, so that a merge can happen later or on another machine.
+//!
+//! The frames are in files named 0, 1, 2 and so on, which take the given folders in turn.
+//! Their index is a protobuf message, which the caller stores and guards.
+
+use prost::Message;
+
+use super::run::{Frame, Location, Run};
+use super::spill::{Spill, Stored, kept_file};
+use super::spill_file::SpillFile;
+use super::{Record, SortSizes, SortStats, Sorter};
+use crate::storage::Place;
+use crate::{Error, Progress, Result, in_parallel, lock};
+
+#[derive(Message)]
+struct Index {
+    #[prost(uint64, repeated, tag = 1)]
+    file_lens: Vec<u64>,
+    #[prost(message, repeated, tag = 2)]
+    runs: Vec<RunIndex>,
+}
+
+#[derive(Message)]
+struct RunIndex {
+    #[prost(message, repeated, tag = 1)]
+    frames: Vec<FrameIndex>,
+}
+
+#[derive(Message)]
+struct FrameIndex {
+    #[prost(bytes, tag = 1)]
+    floor: Vec<u8>,
+    #[prost(uint64, tag = 2)]
+    len: u64,
+    #[prost(uint64, tag = 3)]
+    records: u64,
+    #[prost(uint32, tag = 4)]
+    file: u32,
+    #[prost(uint64, tag = 5)]
+    offset: u64,
+    /// Below `len` if the frame is compressed, with LZ4.
+    #[prost(uint64, tag = 6)]
+    stored_len: u64,
+    /// The CRC32C of the stored bytes.
+    #[prost(fixed32, tag = 7)]
+    checksum: u32,
+}
+
+impl FrameIndex {
+    fn of(Frame { floor, len, records, location }: Frame) -> Self {
+        let Location::Disk(Stored { file, checksum, offset, len: stored_len }) = location else {
+            unreachable!("every run has been spilled")
+        };
+        let [len, records, stored_len] = [len, records, stored_len].map(|number| number as u64);
+        Self { floor: floor.into(), len, records, file, offset, stored_len, checksum }
+    }
+
+    fn to_frame(&self, first_file: u32) -> Frame {
+        let Self { len, records, offset, checksum, .. } = *self;
+        let stored = Stored { file: first_file + self.file, checksum, offset, len: self.stored_len as usize };
+        let floor = self.floor.as_slice().into();
+        Frame { floor, len: len as usize, records: records as usize, location: Location::Disk(stored) }
+    }
+}
+
+impl Sorter {
+    /// One of `shares` sorters whose runs go into `folders`, to stay. End it with [`keep`](Self::keep).
+    pub(crate) fn keeping(sizes: SortSizes, folders: Vec<Place>, shares: usize) -> Self {
+        Self { spill: Spill::keeping(folders, shares), ..Self::new(sizes, Vec::new()) }
+    }
+
+    /// Writes out what is still in memory, and gives the index of all runs.
+    pub(crate) fn keep(mut self, progress: &dyn Progress) -> Result<(Vec<u8>, SortStats)> {
+        let rest = std::mem::take(&mut *lock(&self.in_memory));
+        if !rest.is_empty() {
+            self.merge_to_disk(rest, progress)?;
+        }
+        let (files, stats) = (&self.spill.files, self.stats());
+        in_parallel(files, files.len(), SpillFile::close)?;
+        let index_of = |run: Run| RunIndex { frames: run.frames.into_iter().map(FrameIndex::of).collect() };
+        let runs = self.on_disk.into_iter().map(index_of).collect();
+        Ok((Index { file_lens: files.iter().map(SpillFile::written).collect(), runs }.encode_to_vec(), stats))
+    }
+
+    /// Takes in another sorter's kept runs, as far as they may have keys from a start up to an end of `ranges`.
+    pub(crate) fn adopt(&mut self, index: &[u8], folders: &[Place], ranges: &[[Vec<u8>; 2]]) -> Result<()> {
+        let Index { file_lens, runs } = Index::decode(index).map_err(|cause| Error::damaged(&folders[0], cause))?;
+        let first_file = self.spill.files.len() as u32;
+        for (number, &len) in file_lens.iter().enumerate() {
+            let place = kept_file(folders, number);
+            if place.entry()?.is_none_or(|entry| entry.len != len) {
+                return Err(Error::damaged(place, "it is missing, or has another size than it was written with"));
+            }
+            self.spill.files.push(SpillFile::kept(place));
+        }
+        for RunIndex { frames } in runs {
+            let floor = |at: usize| frames.get(at).map(|frame| Record::at(&frame.floor).key());
+            let is_needed = |&at: &usize| {
+                ranges.iter().any(|[start, end]| {
+                    floor(at) < Some(&end[..]) && floor(at + 1).is_none_or(|next| next >= &start[..])
+                })
+            };
+            let frames = (0..frames.len()).filter(is_needed).map(|at| frames[at].to_frame(first_file)).collect();
+            let run = Run { frames, slab: None };
+            *self.held.get_mut() += run.memory();
+            self.on_disk.push(run);
+        }
+        Ok(())
+    }
+}

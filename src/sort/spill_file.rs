@@ -1,0 +1,93 @@
+//! A file of frames: nameless, so that it vanishes with the process, or kept for another process to merge.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use crate::storage::{NewFile, Place, ReadAt};
+use crate::{Error, Result, lock};
+
+pub(super) enum SpillFile {
+    Scratch { file: File, folder: PathBuf, len: AtomicU64 },
+    Keeping { place: Place, out: Mutex<Option<Box<dyn NewFile>>>, len: AtomicU64 },
+    Kept { place: Place, opened: OnceLock<Arc<dyn ReadAt>> },
+}
+
+fn failed(verb: &str, folder: &Path, cause: io::Error) -> Error {
+    Error::io(format_args!("{verb} a spill file in {} (--tmp-dir)", folder.display()), cause)
+}
+
+impl SpillFile {
+    pub fn scratch(folder: &Path) -> Result<Self> {
+        let file = tempfile::tempfile_in(folder).map_err(|cause| failed("create", folder, cause))?;
+        Ok(Self::Scratch { file, folder: folder.into(), len: AtomicU64::new(0) })
+    }
+
+    pub fn keeping(place: Place) -> Result<Self> {
+        Ok(Self::Keeping { out: Mutex::new(Some(place.create()?)), place, len: AtomicU64::new(0) })
+    }
+
+    pub fn kept(place: Place) -> Self {
+        Self::Kept { place, opened: OnceLock::new() }
+    }
+
+    /// The bytes that this process has written to it.
+    pub fn written(&self) -> u64 {
+        match self {
+            Self::Scratch { len, .. } | Self::Keeping { len, .. } => len.load(Relaxed),
+            Self::Kept { .. } => 0,
+        }
+    }
+
+    /// Gives the offset at which the bytes went.
+    pub fn append(&self, bytes: &[u8]) -> Result<u64> {
+        match self {
+            Self::Scratch { file, folder, len } => {
+                let offset = len.fetch_add(bytes.len() as u64, Relaxed);
+                file.write_all_at(bytes, offset).map(|()| offset).map_err(|cause| failed("write", folder, cause))
+            }
+            Self::Keeping { place, out, len } => {
+                let mut out = lock(out);
+                out.iter_mut().try_for_each(|out| out.write_all(bytes)).map_err(place.failed("write"))?;
+                Ok(len.fetch_add(bytes.len() as u64, Relaxed))
+            }
+            Self::Kept { .. } => unreachable!("another sorter's file is only read"),
+        }
+    }
+
+    /// Makes a file that is being kept durable.
+    pub fn close(&self) -> Result<()> {
+        let Self::Keeping { place, out, .. } = self else { return Ok(()) };
+        lock(out).take().map_or(Ok(()), |out| out.close()).map_err(place.failed("write"))
+    }
+
+    pub fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        match self {
+            Self::Scratch { file, folder, .. } => {
+                file.read_exact_at(out, offset).map_err(|cause| failed("read", folder, cause))
+            }
+            Self::Kept { place, opened } => {
+                // Thousands of local files cannot all stay open. On HDFS, an open file holds no descriptor.
+                let file = match opened.get() {
+                    Some(file) => file.clone(),
+                    None if place.is_local() => place.open()?,
+                    None => place.open().map(|file| opened.get_or_init(|| file).clone())?,
+                };
+                file.read_into(offset, out).map_err(place.failed("read"))
+            }
+            Self::Keeping { .. } => unreachable!("a sorter that keeps its runs does not merge them"),
+        }
+    }
+
+    /// The error for bytes that are not those that were written.
+    pub fn changed(&self) -> Error {
+        const PROBLEM: &str = "it has changed since it was written; check the disk";
+        match self {
+            Self::Scratch { folder, .. } => failed("read", folder, io::Error::other(PROBLEM)),
+            Self::Keeping { place, .. } | Self::Kept { place, .. } => Error::damaged(place, PROBLEM),
+        }
+    }
+}

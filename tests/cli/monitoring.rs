@@ -1,0 +1,46 @@
+//! What a scheduler and its monitoring see, and the limits that an operator sets.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use crate::support::*;
+
+const BUILD: &str = r#"hfilegen build "$FIXTURES/ledger" --rowkey "$KEY" --out out"#;
+
+#[test]
+fn logs_can_be_json_and_metrics_tell_the_outcome() {
+    let (shell, build) = (Shell::new(), format!("{BUILD} --json --json-logs --metrics 'day \"1\".prom'"));
+    let logs = |outcome: &Outcome| outcome.stderr.lines().map(|line| line.parse().unwrap()).collect::<Vec<Value>>();
+    let has_metric = |line: &str| shell.read("day \"1\".prom").lines().any(|found| found == line);
+
+    let built = shell.run(&build).ok();
+    assert!(logs(&built).iter().any(|line| line["stage"] == "writing" && line["done"] == 2000));
+    assert!(built.json()["stages"]["reading"].is_number());
+    assert!(has_metric(r#"hfilegen_exit_code{name="day \"1\""} 0"#));
+    assert!(has_metric(r#"hfilegen_stage_rows{name="day \"1\"",stage="reading"} 2000"#));
+    assert_eq!(shell.run("stat -c %a day*").stdout, "644\n");
+
+    assert_eq!(logs(&shell.run(&build)).pop().unwrap()["level"], "error");
+    assert!(has_metric(r#"hfilegen_exit_code{name="day \"1\""} 2"#));
+}
+
+#[test]
+fn an_upload_is_no_quicker_than_its_bandwidth() {
+    let shell = Shell::new();
+    let bytes =
+        shell.run(&format!("{BUILD} --splits hex:8 --json")).ok().json()["tables"][0]["bytes"].as_u64().unwrap();
+    let started = Instant::now();
+    shell.run(&format!("hfilegen upload out staged --max-bandwidth {bytes}; diff -r out staged")).ok();
+    assert!(started.elapsed() > Duration::from_millis(900));
+    shell.run("hfilegen upload out other --max-bandwidth 100").fails(2, &["with its unit"]);
+}
+
+#[test]
+fn receipts_of_every_released_version_open() {
+    let shown =
+        Shell::new().run(r#"hfilegen status --work "$FIXTURES/work-v1" --json"#).fails(1, &["from 2024-01-17"]).json();
+    let dates = shown["tables"][0]["dates"].as_array().unwrap();
+    let stages: Vec<_> = dates.iter().map(|date| (date["rows"].as_u64(), date["stages"][0].as_str())).collect();
+    assert_eq!(stages, [(Some(20), Some("verified")), (Some(30), Some("verified")), (Some(40), Some("sampled"))]);
+}

@@ -1,0 +1,106 @@
+//! `shard`: a build in tasks must be the very build that `build` makes.
+
+use fastrand::Rng;
+use parquet::file::properties::WriterProperties;
+
+use crate::support::*;
+
+/// Gives the waves that are left.
+fn prepare(shell: &Shell, flags: &str) -> Vec<Vec<String>> {
+    let prepared = shell.run(&format!("hfilegen shard prepare --out out {flags} --json")).ok().json();
+    serde_json::from_value(prepared["waves"].clone()).unwrap()
+}
+
+fn work(shell: &Shell, tasks: &[String]) {
+    shell.run(&format!("echo {} | xargs -n1 -P2 hfilegen shard work -q --memory 32MiB out", tasks.join(" "))).ok();
+}
+
+#[test]
+fn any_number_of_tasks_gives_the_files_and_the_manifest_of_one_build() {
+    for seed in 0..8 {
+        let (shell, mut random, mut read) = (Shell::new(), Rng::with_seed(seed), 0);
+        for file in 0..random.usize(1..4) {
+            let rows = random.i64(1..3000);
+            let key = |_| if random.u8(..100) == 0 { "NULL".into() } else { format!("{:03x}", random.u16(..4096)) };
+            let columns = [("k", texts((0..rows).map(key))), ("id", ints(read..read + rows))];
+            let properties = WriterProperties::builder().set_max_row_group_row_count(Some(random.usize(50..900)));
+            shell.parquet_with(&format!("in/{file}"), &columns, properties.build());
+            read += rows;
+        }
+        let index = format!("[[index]]\nname = 'by_id'\nrowkey = 'md5(${{id}})'\nsplits = 'hex:{}'", random.u8(1..9));
+        shell.write(
+            "job.toml",
+            format!(
+                "source = {{ path = 'in', where = 'id > 60' }}\n[table]\nrowkey = '${{k}}'\ntimestamp = 7\nmax_rejects = 999\n\
+                on_duplicate = 'last'\nsplits = 'hex:{}'\nfamilies = {{ a.columns = ['k'], b.columns = ['id'] }}\n{}",
+                random.u8(1..9),
+                if seed % 2 == 0 { &index } else { "" },
+            ),
+        );
+        shell.run("hfilegen build --job job.toml --out whole").ok();
+        let waves = prepare(&shell, &format!("--job job.toml --tasks {}", random.u8(1..12)));
+        assert_eq!(waves.len(), 3 - seed as usize % 2, "seed {seed}");
+        waves.iter().for_each(|tasks| work(&shell, tasks));
+        shell.run("hfilegen shard join out; diff -r -I '^ *\"started_at\"' whole out; test -s out/rejects.jsonl").ok();
+        assert_eq!(shell.list(""), ["in", "job.toml", "out", "whole"]);
+    }
+}
+
+const LEDGER: &str = r#""$FIXTURES/ledger" --rowkey "$KEY" --splits hex:4 --tasks 2"#;
+
+#[test]
+fn a_missing_mismatched_or_damaged_task_is_refused_and_can_be_done_again() {
+    let shell = Shell::new();
+    let waves = prepare(&shell, LEDGER);
+    shell.run("hfilegen shard work out sort-2").fails(2, &["no such task"]);
+    work(&shell, &waves[0][..1]);
+    shell.run("hfilegen shard work out merge-0").fails(1, &["sort-1 is not done"]);
+    assert_eq!(prepare(&shell, LEDGER), [&waves[0][1..], &waves[1]]);
+    work(&shell, &waves[0]);
+
+    shell.run("cp -r .out.shards sound; for run in .out.shards/runs/sort-1/*/[0-9]*; do echo changed | dd of=$run conv=notrunc; done").ok();
+    shell.run("hfilegen shard work out merge-0").fails(1, &["runs/sort-1/", "is damaged"]);
+    shell.run("rm -r .out.shards; mv sound .out.shards").ok();
+
+    work(&shell, &waves[1][..1]);
+    shell.run("hfilegen shard join out").fails(1, &["merge-1 is not done"]);
+    shell.run("cd .out.shards; cp merge-0.json merge-1.json; hfilegen shard join ../out").fails(1, &["another task"]);
+    shell.run("rm .out.shards/merge-1.json; test ! -e out").ok();
+    work(&shell, &waves[1]);
+    shell.run("hfilegen shard join out; hfilegen shard join out; hfilegen verify out").ok();
+    assert_eq!(prepare(&shell, LEDGER).len(), 0);
+}
+
+#[test]
+fn what_only_all_shares_together_show_still_stops_the_build() {
+    let shell = Shell::new();
+    shell.parquet("in/0", &[("k", texts(["a", "NULL"])), ("v", ints([1, 2]))]);
+    shell.parquet("in/1", &[("k", texts(["NULL", "a"])), ("v", ints([3, 4]))]);
+    let cases: [(_, &[&str]); 3] = [
+        ("--max-rejects 2", &["two different rows", "in/0, row 1", "in/1, row 2"]),
+        ("--max-rejects 1", &["2 bad rows"]),
+        ("--max-rejects 2 --expect-sum v=11", &["adds up to 10"]),
+    ];
+    for (flags, words) in cases {
+        work(&shell, &prepare(&shell, &format!("in --rowkey '${{k}}' --tasks 2 {flags}"))[0]);
+        shell.run("hfilegen shard work out merge-0").fails(1, words);
+        shell
+            .run("hfilegen shard prepare in --rowkey '${v}' --tasks 2 --out out")
+            .fails(2, &["the job has changed", "discard"]);
+        shell.run("hfilegen shard discard out").ok();
+        assert_eq!(shell.list(""), ["in"]);
+    }
+}
+
+#[test]
+fn tasks_of_every_released_version_can_be_finished() {
+    let shell = Shell::new();
+    shell.run(r#"cp -r "$FIXTURES/shards-v1" .out.shards"#).ok();
+    for tasks in [["merge-0", "merge-1"], ["index-0", "index-1"]] {
+        work(&shell, &tasks.map(String::from));
+    }
+    shell.run("hfilegen shard join out").ok();
+    let job = r#"--job "$FIXTURES/orders.toml" --var dt=2024-01-15 --where 'id < 7000000040' --timestamp $TIME"#;
+    shell.run(&format!("hfilegen build {job} --on-duplicate last --out whole")).ok();
+    assert_same_lines(&shell.cells("out"), &shell.cells("whole"), "the stored tasks");
+}

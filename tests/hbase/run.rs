@@ -1,0 +1,225 @@
+//! `run` and `status`.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::crashes::kill_runs_and_finish_them;
+use crate::support::java::{CLUSTER, STANDBY};
+use crate::support::*;
+
+/// `job.toml` takes the days in `in` into `table` on the first of the two clusters, or on both.
+fn job(table: &str, clusters: usize, source: &str) -> Shell {
+    let cluster = |(name, cluster): (&str, &java::Cluster)| {
+        format!("clusters.{name} = {{ conf = '{}', staging = '{}/user/alice/{table}' }}\n", cluster.conf, cluster.hdfs)
+    };
+    let named: String = [("primary", &CLUSTER), ("standby", &STANDBY)]
+        .into_iter()
+        .take(clusters)
+        .map(|(name, it)| cluster((name, it)))
+        .collect();
+    let shell = CLUSTER.shell();
+    shell.write(
+        "job.toml",
+        format!("source = {{ {source} }}\n{named}[table]\nname = '{table}'\nrowkey = 'md5(${{id}})'\nsplits = 'hex:2'"),
+    );
+    shell
+}
+
+const BY_PATH: &str = "path = 'in/dt=${dt}'";
+const RUN: &str = "hfilegen run --job job.toml --create-table --json";
+
+/// The day has as many rows as its number.
+fn export(shell: &Shell, days: impl IntoIterator<Item = i64>) {
+    for day in days {
+        shell.parquet(&format!("in/dt=202401{day:02}/0"), &[("id", ints(100 * day..101 * day))]);
+    }
+}
+
+fn rows_in(table: &str) -> usize {
+    CLUSTER.ask(&["scan", table]).iter().filter(|line| line.contains("\tid\t")).count()
+}
+
+fn each(result: &Value, pointer: &str) -> Value {
+    result["batches"].as_array().unwrap().iter().map(|batch| batch.pointer(pointer).cloned()).collect()
+}
+
+#[test]
+fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
+    let shell = job("backfill", 2, BY_PATH);
+    export(&shell, [1, 2, 3, 4, 6]);
+    shell.write("job.work/backfill/notes", "mine");
+    shell.run(&format!("{RUN} --var dt=20240103 --cluster primary")).ok();
+    shell.run(&format!("{RUN} --var dt=20240106 --sample 2")).ok();
+    let shown = shell.run("hfilegen status --job job.toml --from 20240101 --to 20240106").fails(1, &["6 dates"]);
+    let words: Vec<String> =
+        shown.lines().iter().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let expected = [
+        "backfill rows primary standby",
+        "2024-01-01..2024-01-02 missing missing",
+        "2024-01-03 3 verified pending --create-table",
+        "2024-01-04..2024-01-05 missing missing",
+        "2024-01-06 6 sampled sampled --create-table --sample 2",
+    ];
+    assert_eq!(words[..5], expected);
+    assert!(words[5].ends_with("--from 20240101 --to 20240102"), "{}", words[5]);
+    shell.run("test -e job.work/backfill/2024-01-03.work/build/manifest.json").ok();
+
+    let backfill = format!("{RUN} --from 20240101 --to 20240106 --batch-days 3");
+    let stopped = shell.run(&backfill).fails(2, &["dt=20240105", "no such file"]).json();
+    assert_eq!(each(&stopped, "/name"), json!(["2024-01-01..2024-01-02", "2024-01-03"]));
+    assert_eq!(stopped["batches"][0]["dates"][1], json!({ "date": "20240102", "rows": 2, "totals": {} }));
+    export(&shell, [5]);
+    while let Some(next) =
+        shell.run("hfilegen status --work job.work --json").json()["tables"][0]["next_command"].as_str()
+    {
+        shell.run(next).ok();
+    }
+    assert_eq!(each(&shell.run(&format!("rm -r in; {backfill}")).ok().json(), "/was_done"), json!(vec![true; 5]));
+    shell.run("hfilegen status --job job.toml").ok();
+    assert_eq!((rows_in("backfill"), STANDBY.ask(&["scan", "backfill"])), (21, CLUSTER.ask(&["scan", "backfill"])));
+    assert!(shell.list("job.work/backfill").iter().all(|name| name.ends_with(".json") || name == "notes"));
+    assert_eq!(shell.read("job.work/backfill/notes"), "mine");
+}
+
+#[test]
+fn dates_that_a_predicate_picks_go_into_one_load_only_if_they_stay_apart() {
+    let shell = job("picked", 1, r#"path = 'in', where = "dt = '${dt}' -- the day""#);
+    export(&shell, 1..=4);
+    let batch = format!("{RUN} --from 20240102 --to 20240103 --batch-days 9");
+    shell.run(&format!("{batch} --where \"dt >= '\\${{dt}}'\"")).fails(2, &["--batch-days", "16 rows, and together 9"]);
+    shell.run(&batch).ok();
+    assert_eq!((rows_in("picked"), CLUSTER.ask(&["regions", "picked"])), (5, vec!["\t1".into(), "80000000\t1".into()]));
+}
+
+#[test]
+fn a_change_starts_unloaded_work_anew_and_stops_loaded_work() {
+    let shell = job("changed", 1, BY_PATH);
+    let run = format!("{RUN} --var dt=20240101");
+    shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2, 2])), ("v", ints([1, 2, 3]))]);
+    shell.run(&run).fails(1, &["two different rows"]);
+    shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2])), ("v", ints([1, 2]))]);
+    assert!(shell.run(&run).ok().stderr.contains("the export has changed"));
+
+    shell.run(&format!("{run} --exclude v")).fails(2, &["the job has changed", "--again"]);
+    shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2, 3])), ("v", ints([1, 7, 3]))]);
+    shell.run(&run).fails(1, &["the export has changed", "--again"]);
+    shell.run(&format!("{run} --again")).fails(1, &["other values"]);
+    shell.run(&format!("{run} --on-existing keep")).ok();
+    let receipt: Value = shell.read("job.work/changed/2024-01-01.json").parse().unwrap();
+    assert_eq!(receipt["attempts"][1]["overrides"], json!(["--on-existing keep", "--create-table"]));
+    assert_eq!((rows_in("changed"), &receipt["clusters"][0]["left_out"]), (3, &json!([1])));
+    assert!(
+        shell.list("job.work/changed")[1].contains("json")
+            && shell.list("job.work/changed").iter().any(|name| name.contains("replaced"))
+    );
+}
+
+#[test]
+fn a_difference_keeps_the_build_and_fails_until_it_is_mended() {
+    let shell = job("differs", 1, BY_PATH);
+    export(&shell, [9]);
+    let run = format!("{RUN} --var dt=20240109");
+    shell.run(&format!("{run} --sample 1")).ok();
+    let row = CLUSTER.ask(&["scan", "differs"]).remove(0);
+    CLUSTER.ask(&["delete-cells", "differs", scenarios::field(&row, 0), "4000000000000"]);
+    assert_eq!(each(&shell.run(&run).fails(1, &["1 rows differ"]).json(), "/clusters/0/stage"), json!(["differs"]));
+    shell.run(&format!("hfilegen verify job.work/differs/2024-01-09.work/build --job job.toml --repair; {run}")).ok();
+    shell.run("hfilegen status --job job.toml; test ! -e job.work/differs/2024-01-09.work").ok();
+}
+
+#[test]
+fn what_can_fail_early_does_and_a_cluster_that_is_down_holds_nobody_back() {
+    let shell = job("early", 1, BY_PATH);
+    export(&shell, [1]);
+    let run = "hfilegen run --job job.toml --var dt=20240101";
+    let cases: [(_, _, &[&str]); 3] = [
+        ("", 2, &["no such table"]),
+        ("--create-table --staging hdfs:///user/bob/x", 3, &["Permission denied"]),
+        ("--create-table --staging here", 2, &["local folder"]),
+    ];
+    for (flags, code, words) in cases {
+        assert!(!shell.run(&format!("{run} {flags}")).fails(code, words).stderr.contains("reading"));
+    }
+
+    // It accepts and never answers.
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    shell
+        .run(&format!(
+            "sed -i \"1a clusters.down = {{ conf = 'zk://{}/hbase', staging = 'hdfs:///user/alice/down' }}\" job.toml",
+            silent.local_addr().unwrap()
+        ))
+        .ok();
+    let result = shell.run(&format!("{run} --create-table --json")).fails(3, &["on down"]).json();
+    let stages: Vec<_> =
+        result["batches"][0]["clusters"].as_array().unwrap().iter().map(|it| it["stage"].clone()).collect();
+    assert_eq!((stages, rows_in("early")), (vec!["pending".into(), "verified".into()], 1));
+    shell.run("test -e job.work/early/2024-01-01.work/build/manifest.json").ok();
+}
+
+/// Starts `line`, and returns once it has logged `words`.
+fn start_until(shell: &Shell, line: &str, words: &str) -> Child {
+    let mut run = shell.command(&format!("exec {line}")).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    assert!(BufReader::new(run.stderr.as_mut().unwrap()).lines().any(|line| line.unwrap().contains(words)));
+    run
+}
+
+#[test]
+fn a_load_waits_for_crowded_regions_and_meanwhile_holds_its_date() {
+    let shell = job("crowded", 1, BY_PATH);
+    export(&shell, [21, 22, 23]);
+    let run = format!("{RUN} --max-files 2 --from 20240121 --to 20240123");
+    shell.run(&format!("{run} --max-wait 1s")).fails(3, &["2 files or more", "--max-files"]);
+    assert_eq!(rows_in("crowded"), 21 + 22);
+
+    let waiting = start_until(&shell, &run, "waiting for a compaction");
+    shell.run(&format!("{RUN} --var dt=20240123")).fails(3, &["another run has it"]);
+    shell.run(&format!("kill {}", waiting.id())).ok();
+    Outcome::from(waiting.wait_with_output().unwrap()).fails(3, &["stopped by a signal"]);
+
+    let waiting = start_until(&shell, &run, "waiting for a compaction");
+    CLUSTER.ask(&["compact", "crowded"]);
+    let stages = &Outcome::from(waiting.wait_with_output().unwrap()).ok().json()["stages"];
+    assert!(stages["writing"].is_null() && stages["uploading"].is_number(), "{stages}");
+    assert_eq!(rows_in("crowded"), 21 + 22 + 23);
+}
+
+#[test]
+fn a_build_that_was_killed_late_keeps_its_sort_and_its_files() {
+    let shell = job("late", 1, BY_PATH);
+    shell.parquet("in/dt=20240101/0", &[("id", ints(0..30_000))]);
+    let run = format!("{RUN} --var dt=20240101 --splits hex:10 --tasks 10 --level 12 --sample 9 --metrics run.prom");
+    let done = "job.work/late/2024-01-01.work/.build.shards/merge-6.json";
+    shell.run(&format!("{run} & until [ -e {done} ]; do kill -0 $!; sleep 0.002; done; kill -9 $!")).ok();
+    shell.run(&run).ok();
+    let metrics = shell.read("run.prom");
+    let written =
+        metrics.lines().find_map(|line| line.strip_prefix(r#"hfilegen_stage_rows{name="run",stage="writing"} "#));
+    assert!(
+        !metrics.contains("reading\"} 60000") && written.is_some_and(|rows| rows.parse::<u32>().unwrap() <= 9000),
+        "{metrics}"
+    );
+    assert_eq!(rows_in("late"), 30_000);
+}
+
+#[test]
+fn a_build_that_tasks_made_on_hdfs_is_loaded_only_for_its_own_dates() {
+    let shell = job("given", 1, BY_PATH);
+    export(&shell, 1..=3);
+    let (dates, out) = ("--from 20240101 --to 20240102", "$HOME_URL/given-builds/days");
+    shell
+        .run(&format!(
+            "for task in $(hfilegen shard prepare --job job.toml {dates} --tasks 2 --out {out}); do hfilegen shard work {out} $task; done
+            hfilegen shard join {out}"
+        ))
+        .ok();
+    shell.run(&format!("{RUN} --var dt=20240103 --build {out}")).fails(2, &["other dates"]);
+    shell.run(&format!("{RUN} {dates} --build {out} --remove-build")).ok();
+    assert_eq!((rows_in("given"), CLUSTER.ask(&["list", "/user/alice/given-builds"]).len()), (3, 0));
+}
+
+#[test]
+fn a_killed_run_ends_as_an_undisturbed_one() {
+    assert!(kill_runs_and_finish_them(&CLUSTER, "killed", 5, 2000).len() >= 4);
+}

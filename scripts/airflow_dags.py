@@ -2,9 +2,10 @@
 
 Put `hfilegen` on the workers' PATH, and set these Airflow variables:
 
-    hfilegen_job     the job file, whose path or `where` has one variable for the date
-    hfilegen_work    a work folder that every try finds again: on a shared disk, or on the one worker of a queue
-    hfilegen_flags   optional: more flags for `hfilegen run`, as in a shell
+    hfilegen_job         the job file, whose path or `where` has one variable for the date
+    hfilegen_work        a work folder that every try finds again: on a shared disk, or on the one worker of a queue
+    hfilegen_job_flags   optional: flags as `hfilegen build` takes them, such as --var, quoted as in a shell
+    hfilegen_run_flags   optional: flags that only `hfilegen run` takes, such as --staging
 """
 
 import json
@@ -55,12 +56,16 @@ def dates() -> tuple[str, str]:
     return param("first"), param("last")
 
 
+def flags_in(variable: str) -> list[str]:
+    return shlex.split(Variable.get(variable, default=""))
+
+
 def job_over(first: str, last: str) -> list[str]:
-    return ["--job", Variable.get("hfilegen_job"), f"--from={first}", f"--to={last}"]
+    return ["--job", Variable.get("hfilegen_job"), f"--from={first}", f"--to={last}", *flags_in("hfilegen_job_flags")]
 
 
 def run_over(first: str, last: str, *flags: object) -> Result:
-    more = shlex.split(Variable.get("hfilegen_flags", default=""))
+    more = flags_in("hfilegen_run_flags")
     return hfilegen("run", *job_over(first, last), "--work", Variable.get("hfilegen_work"), *more, *flags)
 
 

@@ -1,12 +1,17 @@
-"""Time hfilegen, a tuned Spark job and DuckDB's sort on the same ledger, and check that the cells are equal."""
+"""Time hfilegen and a tuned Spark job on the same ledger, and check that HBase reads the same cells from both."""
 
 import argparse
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from make_ledger import ROWKEY
-from measure import ROOT, TIMESTAMP, Run, ledger, measure, print_header, print_row, release_binary, scratch
+from measure import ROOT, TIMESTAMP, Run, ledger, measure, minihbase, print_header, print_row, release_binary, scratch
+
+CODECS = ["snappy", "gz", "zstd", "lz4", "none"]
+CASES = [*CODECS, "orc", "index", "json", "hdfs"]
+REGIONS = 64
 
 # It makes no cells and no HFiles, so it shows what sorting alone costs a fast engine.
 DUCKDB_SORT = """
@@ -25,47 +30,55 @@ def spark_java() -> list[str]:
     ).stdout.splitlines()
 
 
-def require_equal_cells(java: list[str], *folders: Path) -> str:
+def sizes_of_equal_cells(java: list[str], *folders: str) -> list[int]:
     readers = [subprocess.Popen([*java, "CellDigest", folder], stdout=subprocess.PIPE, text=True) for folder in folders]
-    digests = {reader.communicate()[0].strip() for reader in readers}
-    if len(digests) != 1 or any(reader.returncode for reader in readers):
-        sys.exit(f"The cells differ: {sorted(digests)}")
-    return digests.pop()
+    answers = [reader.communicate()[0].splitlines() for reader in readers]
+    if any(reader.returncode for reader in readers) or len({digest for digest, _ in answers}) != 1:
+        sys.exit(f"The cells differ: {answers}")
+    return [int(size) for _, size in answers]
+
+
+def report(name: str, run: Run, spark: Run, size: float) -> None:
+    figures = f"{run.seconds:.2f}", f"{spark.seconds / run.seconds:.1f}", f"{run.cpu_seconds:.1f}"
+    print_row(name, *figures, f"{run.peak_bytes / 2**20:,.0f}", f"{size / 2**20:,.0f}")
+
+
+def compare(case: str, args: argparse.Namespace, folder: Path, place: object) -> None:
+    """The files go to `place`."""
+    codec, file_format = case if case in CODECS else "snappy", "orc" if case == "orc" else "parquet"
+    java, source, ours, sparks = spark_java(), ledger(args.rows, file_format), f"{place}/ours", f"{place}/spark"
+    build = [release_binary(), "build", source, "--out", ours, "--rowkey", ROWKEY, "--timestamp", TIMESTAMP]
+    build += ["--splits", f"hex:{REGIONS}", "--memory", args.memory, "--compression", codec, "--zstd-framing", "hbase"]
+    build += ["--tmp-dir", folder, *(["--json-cell", "j"] if case == "json" else [])]
+    if case == "index":
+        index = f"[[index]]\nname = 'index'\nrowkey = 'md5(${{business_order}})'\nsplits = 'hex:{REGIONS}'"
+        (folder / "job.toml").write_text(index)
+        build += ["--job", folder / "job.toml"]
+
+    baseline = ["SparkBaseline", "tuned", file_format, source, sparks, codec, "fast_diff", REGIONS, case]
+    spark = measure([*java, f"-Djava.io.tmpdir={folder}", *baseline])
+    hfilegen = measure(build) if case == "hdfs" else measure(build, Path(ours), args.rounds)
+    tables = ["table", "index"] if case == "index" else ["table"]
+    sizes = [sizes_of_equal_cells(java, f"{ours}/{table}/d", f"{sparks}/{table}/d") for table in tables]
+    report(f"{case}: Spark, tuned", spark, spark, sum(theirs for _, theirs in sizes))
+    report(f"{case}: hfilegen", hfilegen, spark, sum(our_size for our_size, _ in sizes))
+    if case == "snappy":
+        duckdb = measure([sys.executable, "-c", DUCKDB_SORT, source, folder / "duckdb"], folder / "duckdb", args.rounds)
+        report("DuckDB, sorting only", duckdb, spark, duckdb.output_bytes)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=["snappy"])
     parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--format", choices=["parquet", "orc"], default="parquet")
-    parser.add_argument("--compression", choices=["none", "gz", "snappy", "lz4", "zstd"], default="snappy")
-    parser.add_argument("--encoding", default="fast_diff")
-    parser.add_argument("--regions", type=int, default=64)
     parser.add_argument("--memory", default="1GiB")
     parser.add_argument("--rounds", type=int, default=3, help="for hfilegen and DuckDB; the median counts")
     args = parser.parse_args()
-    binary, java, source = release_binary(), spark_java(), ledger(args.rows, args.format)
-
-    with scratch() as folder:
-        ours, sparks, ducks = (Path(folder, name) for name in ("hfilegen", "spark", "duckdb"))
-        spark = [*java, f"-Djava.io.tmpdir={folder}", "SparkBaseline", "tuned", args.format, source, sparks]
-        build = [binary, "build", source, "--out", ours, "--rowkey", ROWKEY, "--timestamp", TIMESTAMP]
-        build += ["--splits", f"hex:{args.regions}", "--memory", args.memory, "--zstd-framing", "hbase"]
-        build += ["--compression", args.compression, "--encoding", args.encoding]
-        runs: dict[str, Run] = {
-            "Spark, tuned": measure([*spark, args.compression, args.encoding, args.regions], sparks),
-            "hfilegen": measure(build, ours, args.rounds),
-        }
-        if args.format == "parquet":
-            runs["DuckDB, sorting only"] = measure(
-                [sys.executable, "-c", DUCKDB_SORT, source, ducks], ducks, args.rounds
-            )
-
-        print_header("", "Seconds", "Rows/s", "Times Spark", "CPU seconds", "Peak MiB", "Output MiB")
-        for name, run in runs.items():
-            rates = f"{args.rows / run.seconds:,.0f}", f"{runs['Spark, tuned'].seconds / run.seconds:.1f}"
-            sizes = (f"{size / 2**20:,.0f}" for size in (run.peak_bytes, run.output_bytes))
-            print_row(name, f"{run.seconds:.2f}", *rates, f"{run.cpu_seconds:.1f}", *sizes)
-        print("\nHBase reads the same from both:", require_equal_cells(java, ours / "table/d", sparks / "d"))
+    print_header("", "Seconds", "Times Spark", "CPU seconds", "Peak MiB", "Output MiB")
+    for case in args.cases:
+        with scratch() as folder:
+            with minihbase(Path(folder, "hdfs"), "hdfs-only") if case == "hdfs" else nullcontext(folder) as place:
+                compare(case, args, Path(folder), place)
 
 
 if __name__ == "__main__":

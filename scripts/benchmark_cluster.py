@@ -2,16 +2,13 @@
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 from benchmark import spark_java
 from make_ledger import ROWKEY
-from measure import ROOT, TIMESTAMP, ledger, measure, print_header, print_row, release_binary, scratch
+from measure import MINIHBASE, TIMESTAMP, ledger, measure, minihbase, print_header, print_row, release_binary, scratch
 
-MINIHBASE = ROOT / "tests/minihbase/minihbase.sh"
 DAY = 86_400_000
 
 
@@ -72,6 +69,15 @@ class Bench:
         run = measure([self.binary, "verify", *job, *limits, *self.on], code=1)
         self.report(f"`verify` in 64MiB where every row differs (peak {run.peak_bytes / 2**20:.0f} MiB)", run.seconds)
 
+    def whole_runs(self) -> None:
+        for day, table, work in ((1, "whole", "an empty table"), (11, "ours", "a table with ten other days")):
+            job = [ledger(self.rows, seed=day), "--rowkey", ROWKEY, "--table", table, "--splits", "hex:16"]
+            job += ["--compression", "snappy", "--work", self.folder / "work", "--staging", "hdfs:///user/alice/run"]
+            run = measure([self.binary, "run", *job, *self.on, "--create-table", "--json"])
+            stages = json.loads(run.stdout)["stages"].items()
+            shares = ", ".join(f"{name.split()[0]} {seconds / run.seconds:.0%}" for name, seconds in stages)
+            self.report(f"`run` into {work}: {shares}", run.seconds)
+
     def puts(self) -> None:
         for name in ("warm", "put"):
             seconds = measure([self.binary, "put", self.build(name, 1), *self.on]).seconds
@@ -86,20 +92,14 @@ def main() -> None:
     rows = parser.parse_args().rows
     with scratch() as folder:
         bench = Bench(Path(folder), rows)
-        # With Java's optimising compiler, and no compaction to blur the figures.
-        start = [str(MINIHBASE), "start", f"{folder}/cluster", "hbase.hstore.compaction.min=99"]
-        subprocess.run(
-            start, check=True, stdout=sys.stderr, env=os.environ | {"MINIHBASE_JVM_FLAGS": "-XX:+UseParallelGC"}
-        )
-        os.environ.update(HADOOP_USER_NAME="alice", HADOOP_CONF_DIR=str(bench.conf))
-        try:
+        # With no compaction to blur the figures.
+        with minihbase(Path(folder, "cluster"), "hbase.hstore.compaction.min=99"):
             print_header("Work", "Seconds", "Rows/s")
             bench.loads()
             bench.verifies()
             bench.puts()
             bench.all_different()
-        finally:
-            subprocess.run([MINIHBASE, "stop", f"{folder}/cluster"], check=False)
+            bench.whole_runs()
 
 
 if __name__ == "__main__":

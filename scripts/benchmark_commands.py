@@ -1,4 +1,4 @@
-"""Time `plan`, `verify`, awkward exports and the key registry, each beside a plain build in the same run."""
+"""Time other commands, sizes and shapes of export, each beside a plain build in the same run."""
 
 import argparse
 import json
@@ -9,8 +9,8 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet
-from make_ledger import ROWKEY
-from measure import TIMESTAMP, Run, cached, ledger, measure, print_header, print_row, release_binary, scratch
+from make_ledger import ROWKEY, write_ledger
+from measure import TIMESTAMP, Run, cached, ledger, measure, minihbase, print_header, print_row, release_binary, scratch
 
 JOB = ["--rowkey", ROWKEY, "--timestamp", TIMESTAMP, "--splits", "hex:64", "--compression", "snappy"]
 
@@ -37,7 +37,79 @@ def verify(binary: str, folder: Path) -> None:
     report("`verify`, offline", verified, f"{verified.seconds / built.seconds:.0%} of the build")
 
 
+def limited_build(binary: str, folder: Path, *job: object) -> Run:
+    limited = ["sh", "-c", 'ulimit -n 256; exec "$@"', "-", binary, "build", "--json"]
+    return measure([*limited, *job, "--out", folder / "out"], folder / "out")
+
+
+def layouts(binary: str, folder: Path) -> None:
+    rows = 10_000_000
+    points = folder / "points"
+    points.write_text("".join(f"{0xE6666666 + n * 0x680000:08x}\n" for n in range(63)))
+    prefix = "ledger-archive-of-the-payments-team-2024"
+    (folder / "prefixed").write_text("".join(f"{prefix}{n << 26:08x}\n" for n in range(1, 64)))
+    one_file = cached("one-file", lambda out: write_ledger(out, rows, files=1))
+
+    def build(source: Path | None = None, key: str = ROWKEY, splits: str = "hex:64", threads: int = 0) -> Run:
+        job = ["--rowkey", key, "--splits", splits, "--timestamp", TIMESTAMP, "--compression", "snappy"]
+        job += ["--memory", "1GiB", *(["--threads", str(threads)] if threads else [])]
+        return limited_build(binary, folder, source or ledger(rows), *job)
+
+    plain = build()
+    report("10 million ledger rows, 1GiB", plain)
+    cases: dict[str, Callable[[], Run]] = {
+        "One input file": lambda: build(one_file),
+        "One region": lambda: build(splits="hex:1"),
+        "10,000 regions": lambda: build(splits="hex:10000"),
+        "Sequential keys": lambda: build(key="${id}_${biz_no}_${system_code}_${event_code}"),
+        "Keys with a 40-byte common prefix": lambda: build(key=f"'{prefix}'{ROWKEY}", splits=f"file:{folder}/prefixed"),
+        "90% of rows in one region": lambda: build(splits=f"file:{points}"),
+        "One thread": lambda: build(threads=1),
+        "64 threads": lambda: build(threads=64),
+    }
+    for name, case in cases.items():
+        run = case()
+        report(name, run, f"{run.seconds / plain.seconds:.2f} times as long")
+
+
+def scale(binary: str, folder: Path) -> None:
+    for memory in ("1GiB", "256MiB"):
+        small = limited_build(binary, folder, ledger(10_000_000), *JOB, "--memory", memory)
+        report(f"10 million rows, {memory}", small)
+        large = limited_build(binary, folder, ledger(100_000_000), *JOB, "--memory", memory)
+        spilled = json.loads(large.stdout)["sort"]["spilled_bytes"] / 2**30
+        note = f"{large.cpu_seconds / small.cpu_seconds:.1f} times the CPU time; {spilled:.1f} GiB spilled"
+        report(f"100 million rows, {memory}", large, note)
+
+
+def tasks(binary: str, folder: Path) -> None:
+    def build_in_tasks(out: object, count: int, *job: object, memory: str = "1GiB") -> list[Run]:
+        shard = ["sh", "-c", 'ulimit -n 256; exec "$@"', "-", binary, "shard"]
+        prepared = measure([*shard, "prepare", *job, "--tasks", count, "--out", out])
+        runs = [measure([*shard, "work", out, task, "--memory", memory]) for task in prepared.stdout.split()]
+        return [prepared, *runs, measure([*shard, "join", out])]
+
+    def report_all(work: str, runs: list[Run], single: Run) -> None:
+        seconds, cpu_seconds = sum(run.seconds for run in runs), sum(run.cpu_seconds for run in runs)
+        total = Run(seconds, cpu_seconds, max(run.peak_bytes for run in runs), 0, "")
+        report(work, total, f"{cpu_seconds / single.cpu_seconds:.2f} times the CPU time")
+
+    job = [ledger(10_000_000), *JOB]
+    with minihbase(folder / "cluster", "hdfs-only") as home:
+        for place, name in ((folder, "local disk"), (home, "HDFS")):
+            single = measure([binary, "build", *job, "--memory", "1GiB", "--out", f"{place}/single"])
+            report(f"`build` of 10 million rows to {name}", single)
+            report_all("The same in 16 tasks a wave", build_in_tasks(f"{place}/tasks", 16, *job), single)
+
+    job = [cached("thousand-files", lambda out: write_ledger(out, 2_000_000, files=1000)), *JOB[:4]]
+    merged = build_in_tasks(folder / "runs", 1000, *job, memory="128MiB")[-2]
+    report("The merge of 1,000 runs, 2 million rows, 128MiB", merged)
+
+
 def shapes(binary: str, folder: Path) -> None:
+    def two_columns(out: Path) -> None:
+        duckdb.sql("SELECT i AS id, (hash(i) % 1000000)::INT AS c FROM range(5000000) t(i)").to_parquet(str(out / "0"))
+
     def small_files(out: Path) -> None:
         table = pyarrow.parquet.read_table(ledger(1_000_000))
         for number in range(10_000):
@@ -58,13 +130,24 @@ def shapes(binary: str, folder: Path) -> None:
     cases = {
         "1 million rows in 8 files": [ledger(1_000_000), *JOB],
         "The same in 10,000 files": [cached("small-files", small_files), *JOB],
+        "5 million rows of 2 columns": [cached("two-columns", two_columns), *by_id],
         "40,000 rows of 1,000 columns": [cached("wide", wide), *by_id],
         "512 values of 1 MiB": [cached("large-values", large_values), *by_id],
-        "10 million rows": [ledger(10_000_000), *JOB],
     }
-    limited = ["sh", "-c", 'ulimit -n 256; exec "$@"', "-", binary, "build", "--memory", "256MiB"]
     for name, job in cases.items():
-        report(f"{name}, 256MiB", measure([*limited, *job, "--out", folder / "out"], folder / "out"))
+        run = limited_build(binary, folder, *job, "--memory", "256MiB")
+        keys_and_values = stored_bytes(job[0], json.loads(run.stdout)["tables"][0]["rows"]["written"])
+        report(f"{name}, 256MiB", run, f"{keys_and_values / run.seconds / 2**20:.0f} MiB/s of keys and values")
+
+
+def stored_bytes(source: object, rows: int) -> int:
+    """Of the values as text, and of 32 bytes of key for each row."""
+    table = duckdb.read_parquet(f"{source}/*")
+    lengths = [
+        f"sum(octet_length({name}))" if str(kind) == "BLOB" else f"sum(strlen({name}::VARCHAR))"
+        for name, kind in zip(table.columns, table.types, strict=True)
+    ]
+    return 32 * rows + int(sum(table.aggregate(", ".join(lengths)).fetchone()))
 
 
 def registry(_: str, folder: Path) -> None:
@@ -88,7 +171,9 @@ def registry(_: str, folder: Path) -> None:
         sys.exit(f"The planted conflict was not found: {stopped.stdout}")
 
 
-SUITES: dict[str, Callable[[str, Path], None]] = {suite.__name__: suite for suite in (plan, verify, shapes, registry)}
+SUITES: dict[str, Callable[[str, Path], None]] = {
+    suite.__name__: suite for suite in (layouts, shapes, scale, tasks, plan, verify, registry)
+}
 
 
 def main() -> None:

@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from make_ledger import write_ledger
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("HFILEGEN_CACHE") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "hfilegen"))
 CACHE = CACHE.expanduser()
+MINIHBASE = ROOT / "tests/minihbase/minihbase.sh"
 TIMESTAMP = "1705276800000"
 
 # A child starts out with its parent's peak memory, so a small process stands between the two.
@@ -64,6 +66,20 @@ def scratch() -> tempfile.TemporaryDirectory[str]:
     """On the cache's disk, since the system's temporary folder may be in memory."""
     CACHE.mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryDirectory(dir=CACHE)
+
+
+@contextmanager
+def minihbase(folder: Path, *options: str) -> Iterator[str]:
+    """Gives the URL of the user's folder on its HDFS. The client config is in `folder`/conf."""
+    # With Java's optimising compiler.
+    java = os.environ | {"MINIHBASE_JVM_FLAGS": "-XX:+UseParallelGC"}
+    subprocess.run([MINIHBASE, "start", folder, *options], check=True, stdout=sys.stderr, env=java)
+    os.environ.update(HADOOP_USER_NAME="alice", HADOOP_CONF_DIR=str(folder / "conf"))
+    try:
+        yield (folder / "out").read_text().split()[0] + "/user/alice"
+    finally:
+        del os.environ["HADOOP_CONF_DIR"]
+        subprocess.run([MINIHBASE, "stop", folder], check=False)
 
 
 def measure(command: Sequence[object], out: Path | None = None, rounds: int = 1, code: int = 0) -> Run:

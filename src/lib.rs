@@ -46,6 +46,7 @@ pub mod verify;
 mod versioned;
 mod words;
 
+pub use diff::KeyDigest;
 pub use error::{Error, Fault, Origin, Result};
 pub use mapping::KeyTemplate;
 pub use progress::{Progress, Silent, Unit};

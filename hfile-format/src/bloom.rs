@@ -88,10 +88,14 @@ impl KeyHash {
     }
 
     /// Byte positions and masks in a chunk, in Java's wrapping signed arithmetic.
+    #[inline]
     pub fn bits(self, hash_count: usize, chunk_len: usize) -> impl Iterator<Item = (usize, u8)> {
-        let bit_count = chunk_len as u32 * 8;
+        let bit_count = u64::from(chunk_len as u32 * 8);
+        // Two multiplications by this give the exact remainder of any u32, and are quicker than a division.
+        let inverse = u64::MAX / bit_count + 1;
         (0..hash_count as i32).map(move |i| {
-            let bit = self.0.wrapping_add(i.wrapping_mul(self.1)).unsigned_abs() % bit_count;
+            let hash = self.0.wrapping_add(i.wrapping_mul(self.1)).unsigned_abs();
+            let bit = (u128::from(inverse.wrapping_mul(hash.into())) * u128::from(bit_count)) >> 64;
             (bit as usize / 8, 1 << (bit % 8))
         })
     }

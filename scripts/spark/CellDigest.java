@@ -1,21 +1,27 @@
-import java.io.File;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.zip.CRC32C;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.hbase.*;
 import org.apache.hadoop.hbase.io.hfile.*;
 
-/** Prints the number and a digest of the cells in a family's folder, in key order, as HBase reads them. */
+/** Prints the number and a digest of the cells in a family's folder, as HBase reads them, and then the files' bytes. */
 public class CellDigest {
+  /** Locally, without Hadoop's checksum files. */
+  static FileSystem fileSystemOf(Path path, Configuration conf) throws Exception {
+    return path.toUri().getScheme() == null ? FileSystem.getLocal(conf).getRaw() : path.getFileSystem(conf);
+  }
+
   public static void main(String[] args) throws Exception {
     Configuration conf = HBaseConfiguration.create();
-    FileSystem fs = FileSystem.getLocal(conf).getRaw();
+    Path folder = new Path(args[0]);
+    FileSystem fs = fileSystemOf(folder, conf);
     List<HFile.Reader> readers = new ArrayList<>();
-    for (File file : new File(args[0]).listFiles()) {
-      readers.add(HFile.createReader(fs, new Path(file.getAbsolutePath()), CacheConfig.DISABLED, true, conf));
+    for (FileStatus file : fs.listStatus(folder)) {
+      readers.add(HFile.createReader(fs, file.getPath(), CacheConfig.DISABLED, true, conf));
     }
     readers.sort((a, b) -> CellComparator.getInstance().compare(a.getFirstKey().get(), b.getFirstKey().get()));
 
@@ -35,5 +41,6 @@ public class CellDigest {
       }
     }
     System.out.printf("%d cells, digest %016x%n", cells, digest);
+    System.out.println(readers.stream().mapToLong(HFile.Reader::length).sum());
   }
 }

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use hfile_format::{BlockEncoder, DataBlock, WriterOptions};
 use rayon::prelude::*;
@@ -12,8 +13,10 @@ use rayon::prelude::*;
 use crate::lock;
 use crate::mapping::{Layout, Row};
 
-/// The unencoded bytes that each thread encodes before the blocks are passed on; it bounds their memory.
+/// The bytes of blocks that each thread makes before they are passed on; it bounds their memory.
 const BYTES_PER_TURN: usize = 4 << 20;
+/// Threads idle at the end of each turn, so it counts on blocks shrinking as the last did, but at most this much.
+const MAX_SHRINKING: usize = 6;
 
 /// Rows that go into one block, or start one.
 struct Stretch {
@@ -30,13 +33,14 @@ pub(super) struct BlockMaker<'j> {
     layout: Layout<'j>,
     options: WriterOptions,
     spare: Mutex<Vec<BlockEncoder>>,
+    shrinking: AtomicUsize,
     /// The block that the last batch left unfinished, and its region.
     open: Mutex<Option<(usize, BlockEncoder)>>,
 }
 
 impl<'j> BlockMaker<'j> {
     pub fn new(layout: Layout<'j>, options: WriterOptions) -> Self {
-        Self { layout, options, spare: Mutex::default(), open: Mutex::default() }
+        Self { layout, options, spare: Mutex::default(), shrinking: AtomicUsize::new(1), open: Mutex::default() }
     }
 
     /// `regions` divides `rows` by region. `emit` gets the finished blocks in order, and says whether to go on.
@@ -54,7 +58,7 @@ impl<'j> BlockMaker<'j> {
         let stretches = self.cut(&lens, regions);
         let mut rest = stretches.as_slice();
         while !rest.is_empty() {
-            let mut room = BYTES_PER_TURN * rayon::current_num_threads();
+            let mut room = BYTES_PER_TURN * self.shrinking.load(Relaxed) * rayon::current_num_threads();
             let has_room = |stretch: &&Stretch| {
                 let had_room = room > 0;
                 room = room.saturating_sub(stretch.len);
@@ -67,6 +71,9 @@ impl<'j> BlockMaker<'j> {
                 self.encode(stretch, &rows[stretch.rows.clone()], &lens[stretch.rows.clone()], carried)
             };
             let blocks = turn.par_iter().enumerate().with_max_len(4).map(encode).collect::<Result<Vec<_>, _>>()?;
+            let made: usize = blocks.iter().flatten().map(|(_, block)| block.size()).sum();
+            let unencoded: usize = turn.iter().map(|stretch| stretch.len).sum();
+            self.shrinking.store((unencoded / made.max(1)).clamp(1, MAX_SHRINKING), Relaxed);
             rest = if emit(blocks.into_iter().flatten().collect()) { later } else { &[] };
         }
         Ok(())

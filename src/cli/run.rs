@@ -74,6 +74,9 @@ pub struct RunFlags {
     /// Load dates again whose export or job has changed since they were loaded
     #[arg(long)]
     again: bool,
+    /// Stop waiting for a cluster that an earlier run of these dates named
+    #[arg(long, value_name = "NAME")]
+    drop_cluster: Vec<String>,
     /// Load this build of all the dates, as `shard` or `build` made it, and make none
     #[arg(long, value_name = "DIR")]
     build: Option<String>,
@@ -122,6 +125,7 @@ impl RunFlags {
             work: &work,
             clusters: &clusters,
             later_clusters: context.addresses(&others)?,
+            dropped_clusters: &self.drop_cluster,
             given_build: self.build.map(|build| context.storage.place(&build)).transpose()?,
             removes_given_build: self.remove_build,
             tasks: self.tasks,
@@ -158,9 +162,9 @@ fn report(outcomes: &[Outcome]) -> Result<Report> {
             (rows, bytes) = (rows + table.rows.written, bytes + table.bytes);
         }
         for cluster in receipt.clusters.iter().filter(|_| !was_done) {
-            let left_out = cluster.left_out.first().filter(|rows| **rows > 0);
+            let left_out = cluster.left_out.first().map(|keys| keys.count).filter(|rows| *rows > 0);
             let kept = left_out
-                .map_or(String::new(), |rows| format!(", but for {} with other values", count(*rows, "kept row")));
+                .map_or(String::new(), |rows| format!(", but for {} with other values", count(rows, "kept row")));
             writeln!(text, "  {}: {}{kept}", cluster.name, cluster.stage)?;
         }
         if !was_done {

@@ -80,6 +80,7 @@ impl ShardCommand {
                     return super::build::report(&shards.join(&context.terminal)?, &out);
                 }
                 let manifest = Manifest::read(&out).map_err(|_| not_prepared(&out))?;
+                Shards::discard(&out, storage)?;
                 let json = json!({ "out": out.to_string(), "fingerprint": manifest.fingerprint });
                 Ok(Report::new(format!("{out} was already built\n"), json))
             }

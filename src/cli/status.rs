@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 use clap::Args;
 use hfilegen::Fault;
-use hfilegen::run::{DateStatus, SeriesStatus, status};
+use hfilegen::run::{DateStatus, Dates, SeriesStatus, status};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -28,7 +28,10 @@ impl StatusFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let (spec, work) = (self.file.spec()?, self.work.folder(self.file.job.as_deref(), context)?);
         let table = self.file.job.is_some().then(|| spec.table_names()).transpose()?.map(|mut names| names.remove(0));
-        let all = status(&work, table.as_ref(), &context.addresses(&spec)?, self.dates.range())?;
+        // `--var dt=DATE` asks for that one date, as it does in `run`.
+        let one_date = Dates::of(&spec, None)?.map(|dates| (dates.from, dates.from));
+        let all =
+            status(&work, table.as_ref(), &spec.vars, &context.addresses(&spec)?, self.dates.range().or(one_date))?;
 
         let mut text = String::new();
         all.iter().try_for_each(|series| describe(&mut text, series))?;

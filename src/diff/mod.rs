@@ -28,6 +28,24 @@ pub(crate) enum Verdict {
     Different(Vec<usize>),
 }
 
+/// Of a set of keys, in any order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct KeyDigest {
+    pub count: u64,
+    /// Of 48 bits, which any reader of JSON keeps exact.
+    sum: u64,
+}
+
+impl KeyDigest {
+    pub(crate) fn add(&mut self, key: &[u8]) {
+        self.merge(Self { count: 1, sum: xxhash_rust::xxh3::xxh3_64(key) });
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        *self = Self { count: self.count + other.count, sum: self.sum.wrapping_add(other.sum) % (1 << 48) };
+    }
+}
+
 /// One table's cells, for comparing rows of it.
 pub(crate) struct Comparison<'j> {
     pub table: &'j Table,

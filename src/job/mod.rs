@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use change::Change;
 pub use file::{ClusterSpec, FamilySpec, IndexSpec, JobSpec, ResourcesSpec, SourceSpec, TableSpec};
 pub use names::TableName;
 pub(crate) use names::check_family_name;

@@ -81,7 +81,7 @@ impl RowStream for Without<'_> {
 }
 
 impl Load<'_> {
-    pub(super) fn left_out<'c>(&self, checked: &'c Checked) -> Option<&'c BTreeSet<Binary>> {
+    fn left_out<'c>(&self, checked: &'c Checked) -> Option<&'c BTreeSet<Binary>> {
         (self.options.on_existing == OnExisting::Keep).then_some(&checked.conflicts)
     }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Load, OnExisting, Site, TableLoad};
 use crate::build::{RowStream, TableManifest};
-use crate::diff::{Comparison, Lookup, Verdict};
+use crate::diff::{Comparison, KeyDigest, Lookup, Verdict};
 use crate::hbase::{REPLY_BYTES, TableClient};
 use crate::job::{CellValue, Role};
 use crate::json_lines::JsonLines;
@@ -65,7 +65,6 @@ impl Load<'_> {
         if outcome.is_ok() {
             checked.report.files_already_loaded = (built.files().count() - checked.needed.len()) as u64;
         }
-        checked.report.left_out = self.left_out(&checked).map_or(0, |keys| keys.len() as u64);
         site.checked.push(checked);
         outcome
     }
@@ -126,13 +125,18 @@ impl RangeCheck<'_> {
             (self.load.rows(self.number, range), Lookup::new(self.table, &self.comparison, REPLY_BYTES));
         while let Some(batch) = rows.next_batch()? {
             let (mut needed, mut left_out, mut conflicts, mut same) = (Vec::new(), Vec::new(), Vec::new(), 0);
+            let mut staying_different = KeyDigest::default();
             let mut judge = |at: usize, stored: Option<Row>| {
                 let row = batch[at];
                 let verdict = self.comparison.verdict(row, stored);
                 same += u64::from(stored.is_some() && matches!(verdict, Verdict::Equal | Verdict::Same));
                 match verdict {
                     Verdict::Equal if stored.is_none_or(|stored| stored.timestamp() >= row.timestamp()) => {}
-                    _ if points_to_kept(row) => left_out.push(row.key),
+                    Verdict::Equal | Verdict::Same if points_to_kept(row) => left_out.push(row.key),
+                    _ if points_to_kept(row) => {
+                        left_out.push(row.key);
+                        staying_different.add(row.key);
+                    }
                     // A non-unique entry has its row's key in its own, so it can differ only if that row does.
                     Verdict::Different(cells) if self.comparison.table.role != Role::Index => {
                         conflicts.push((row.key, cells))
@@ -148,6 +152,10 @@ impl RangeCheck<'_> {
             if self.load.options.on_existing == OnExisting::Overwrite && !self.load.options.checks_only {
                 self.save(&conflicts.iter().map(|(key, _)| *key).collect::<Vec<_>>())?;
                 needed.extend(conflicts.iter().map(|(key, _)| *key));
+            }
+            if self.load.options.on_existing == OnExisting::Keep {
+                conflicts.iter().for_each(|(key, _)| staying_different.add(key));
+                lock(self.checked).report.left_out.merge(staying_different);
             }
             self.record(&needed, &left_out, &conflicts, same)?;
             self.load.progress.advance(batch.len() as u64);

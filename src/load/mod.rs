@@ -82,8 +82,9 @@ pub struct TableLoad {
     pub conflicting: u64,
     pub conflicts_by_column: BTreeMap<String, u64>,
     pub first_conflicts: Vec<Binary>,
-    /// Under `keep`, the rows that were not loaded: the conflicting ones, and their index entries.
-    pub left_out: u64,
+    /// Under `keep`, the keys at which the table will differ: those of the conflicting rows and their index entries.
+    #[serde(skip)]
+    pub left_out: crate::KeyDigest,
     /// Files of the build whose every row was there.
     pub files_already_loaded: u64,
     pub files_loaded: u64,

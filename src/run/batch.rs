@@ -5,7 +5,7 @@ use super::series::{Series, name_of};
 use super::{Attempt, ClusterRecord, Outcome, Receipt, Run, Span, Stage};
 use crate::build::{MANIFEST, Manifest, REJECTS};
 use crate::hbase::{Cluster, resolve_for};
-use crate::job::{Job, JobSpec, OnDuplicate, OnNull};
+use crate::job::{Change, Job, JobSpec, OnDuplicate, OnNull};
 use crate::load::OnExisting;
 use crate::shard::Shards;
 use crate::storage::Place;
@@ -88,11 +88,22 @@ impl<'a> Batch<'a> {
         let Run { storage, progress, .. } = *self.run;
         let place = self.series.receipt(self.span);
         let Some(mut receipt) = Receipt::read(&place)? else { return self.start_anew(None) };
-        let change = match self.spec.change_from(&receipt.job, storage, progress) {
-            // An export is often dropped once it is loaded.
-            Err(_) if self.is_done(&receipt) && self.is_export_gone(&receipt.job)? => None,
-            other => other?,
-        };
+        let was_outdated = std::mem::take(&mut receipt.is_outdated);
+        // An export is often dropped once it is loaded.
+        let is_gone = !was_outdated && self.is_done(&receipt) && receipt.job.source.is_gone(storage, progress)?;
+        let change = if is_gone { None } else { self.spec.change_from(&receipt.job, storage, progress)? };
+        receipt.is_outdated =
+            receipt.has_written() && change.is_some_and(|change| was_outdated || change == Change::Input);
+        let known = receipt.clusters.len();
+        receipt.clusters.retain(|record| !self.run.dropped_clusters.contains(&record.name));
+        if receipt.is_outdated != was_outdated || receipt.clusters.len() < known {
+            self.save(&receipt)?;
+        }
+        if change
+            .map_or(!self.is_done(&receipt) && self.run.load.on_existing == OnExisting::Overwrite, |_| self.run.again)
+        {
+            self.refuse_other_dates()?;
+        }
         match change {
             Some(change) if receipt.has_written() && !self.run.again => Err(change.error(
                 &place,
@@ -112,8 +123,17 @@ impl<'a> Batch<'a> {
         }
     }
 
-    fn is_export_gone(&self, job: &Job) -> Result<bool> {
-        job.source.files.first().map_or(Ok(true), |file| Ok(self.run.storage.place(&file.url)?.entry()?.is_none()))
+    /// `--again` and `overwrite` must not reach dates that the user did not name.
+    fn refuse_other_dates(&self) -> Result<()> {
+        let Some((dates, span)) = self.run.dates.zip(self.span) else { return Ok(()) };
+        if dates.span.first <= span.first && span.last <= dates.span.last {
+            return Ok(());
+        }
+        let [from, to] = [span.first, span.last].map(|date| dates.from.on(date));
+        Err(Error::setting(
+            span,
+            format!("these dates are one load. To go over all of them, give --from {from} --to {to}"),
+        ))
     }
 
     fn resolve(&self, started_at: Option<i64>) -> Result<Job> {
@@ -135,7 +155,10 @@ impl<'a> Batch<'a> {
         if let Some(earlier) = earlier.filter(Receipt::has_written) {
             earlier
                 .save(&self.series.beside_receipt(self.span, &format!("replaced-{}.json", earlier.job.started_at)))?;
+            // The old rows are still there.
+            let stage = |old: &ClusterRecord| if old.stage == Stage::Pending { old.stage } else { Stage::Loading };
             let carry_over = |old: ClusterRecord| ClusterRecord {
+                stage: stage(&old),
                 staged: old.staged,
                 ..ClusterRecord::pending(&old.name, &old.address)
             };
@@ -162,12 +185,8 @@ impl<'a> Batch<'a> {
         let attempt =
             Attempt { started_at: now(), version, overrides: self.overrides(&receipt.job), ..self.run.attempt.clone() };
         receipt.attempts.push(attempt);
-        receipt.clusters.retain(|record| record.stage != Stage::Pending || record.staged.is_some());
         self.run.clusters.iter().for_each(|cluster| receipt.record_of(cluster).error = None);
-        for (name, address) in &self.run.later_clusters {
-            let is_new = receipt.clusters.iter().all(|record| record.address != *address);
-            receipt.clusters.extend(is_new.then(|| ClusterRecord::pending(name, address)));
-        }
+        self.run.later_clusters.iter().for_each(|(name, address)| receipt.expect_cluster(name, address));
         self.save(receipt)?;
 
         let mut steps = || {
@@ -203,9 +222,7 @@ impl<'a> Batch<'a> {
 
     /// Once every cluster has verified, only the receipt and the rows that were set aside stay.
     fn clean_up(&self, receipt: &Receipt) -> Result<()> {
-        let later = self.run.later_clusters.iter().map(|(_, address)| address.clone());
-        let mut addresses = self.run.clusters.iter().map(Cluster::identity).chain(later);
-        if !addresses.all(|address| receipt.stage_on(&address) == Stage::Verified) {
+        if !self.is_done(receipt) || receipt.clusters.iter().any(|record| record.stage != Stage::Verified) {
             return Ok(());
         }
         let (build, rejects) = (self.build_folder(), self.series.beside_receipt(self.span, REJECTS));

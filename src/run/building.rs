@@ -70,7 +70,10 @@ impl Batch<'_> {
 
     fn own_build(&self, job: &Job) -> Result<Manifest> {
         let (build, Run { storage, resources, progress, .. }) = (self.build_folder(), self.run);
-        let shards = Shards::open(&build, storage)?.filter(|shards| shards.job() == job);
+        let shards = match Shards::open(&build, storage)? {
+            Some(shards) if shards.job() == job && !shards.would_sort_outside(&resources.tmp_dirs)? => Some(shards),
+            _ => None,
+        };
         let earlier = if build.join(MANIFEST).entry()?.is_some() {
             Manifest::read(&build).and_then(|manifest| manifest.check_sizes(&build).map(|()| manifest)).map(Some)
         } else {

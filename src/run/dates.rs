@@ -99,7 +99,7 @@ pub struct Dates {
 
 impl Dates {
     /// With a `range`, the variable is the one of the path and the predicate that has no value.
-    /// Without, it is the first of those whose value is a date, if any is.
+    /// Without, it is the one whose value is a date; of several, `dt`.
     pub fn of(spec: &JobSpec, range: Option<(Day, Day)>) -> Result<Option<Self>> {
         let mut names = choosing_vars(spec);
         let Some((from, to)) = range else {
@@ -108,7 +108,10 @@ impl Dates {
                     spec.vars.get(&var)?.parse().ok().filter(|day: &Day| day.to_string() == spec.vars[&var])?;
                 Some(Self { var, from, span: Span { first: from.date, last: from.date } })
             };
-            return Ok(names.into_iter().find_map(dated));
+            let mut found: Vec<Self> = names.into_iter().filter_map(dated).collect();
+            let has_several = found.len() > 1;
+            found.retain(|dates| !has_several || dates.var == "dt");
+            return Ok(found.pop());
         };
         names.retain(|name| !spec.vars.contains_key(name));
         let Ok([var]) = <[String; 1]>::try_from(names) else {

@@ -65,13 +65,15 @@ impl<'a> Batch<'a> {
                 record.reach(Stage::Loaded);
                 Ok(())
             };
-            if let Some(error) = load.was_written.then(finish).and_then(Result::err).or(load.error) {
-                // The next run then builds it again.
-                if matches!(&error, Error::Damaged { file, .. } | Error::HFile { file, .. } if self.holds(file)) {
-                    self.discard_work(self.span)?;
-                }
-                state.fail(cluster, error);
+            let Some(mut error) = load.was_written.then(finish).and_then(Result::err).or(load.error) else { continue };
+            if let (Error::Damaged { file, .. } | Error::HFile { file, .. }, Fault::Data) = (&error, error.fault())
+                && self.holds(file)
+            {
+                self.discard_work(self.span)?;
+                let problem = format!("{file} is damaged, so the build was dropped. Run again");
+                error = Error::io("load the build", std::io::Error::other(problem));
             }
+            state.fail(cluster, error);
         }
         self.save(&state.receipt)
     }
@@ -99,18 +101,19 @@ impl<'a> Batch<'a> {
             let record = state.receipt.record_of(cluster);
             record.verify =
                 json!({ "tables": place.tables, "sampled": sample.is_some(), "differences": found.differences });
-            // Each row that was left out is a difference, so with as many of both there is no other.
-            let is_explained = |(table, &left_out): (&TableVerdict, &u64)| {
-                table.differences() == left_out || (sample.is_some() && table.differences() < left_out)
-            };
-            let left_out = record.left_out.iter().chain(std::iter::repeat(&0));
-            let Some((table, _)) = place.tables.iter().zip(left_out).find(|&pair| !is_explained(pair)) else {
+            // A sample meets only some of the rows that were left out.
+            let is_explained =
+                |at: usize, table: &TableVerdict| match record.left_out.get(at).copied().unwrap_or_default() {
+                    kept if sample.is_some() => table.differences() <= kept.count && (at > 0 || table.missing == 0),
+                    kept => table.differences() == 0 || table.differing_keys == kept,
+                };
+            let Some((_, table)) = place.tables.iter().enumerate().find(|(at, table)| !is_explained(*at, table)) else {
                 record.reach(if sample.is_some() { Stage::Sampled } else { Stage::Verified });
                 continue;
             };
             record.reach(Stage::Differs);
             let problem = format!(
-                "{} rows differ from the source, such as {}. All are in {}. Mend them with `hfilegen verify --repair`, and run again",
+                "it differs from the source in {} of the rows, such as {}. All are in {}. Mend them with `hfilegen verify --repair`, and run again",
                 table.differences(),
                 table.first_differences.first().map_or("none", String::as_str),
                 options.differences,

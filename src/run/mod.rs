@@ -39,6 +39,8 @@ pub struct Run<'a> {
     pub clusters: &'a [Cluster<'a>],
     /// The name and address of each that is left for a later run. The build is kept for them.
     pub later_clusters: Vec<(String, String)>,
+    /// The names of clusters that earlier attempts had, and that no longer count.
+    pub dropped_clusters: &'a [String],
     /// A build that was made elsewhere, in place of one of its own.
     pub given_build: Option<Place>,
     pub removes_given_build: bool,

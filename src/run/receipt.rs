@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Day;
 use crate::build::{Manifest, RowCounts};
+use crate::diff::KeyDigest;
 use crate::hbase::Cluster;
 use crate::job::{Job, TableName};
 use crate::storage::Place;
@@ -27,6 +28,8 @@ word_enum! {
         Differs = "differs",
         Sampled = "sampled",
         Verified = "verified",
+        /// It was loaded, and a later run found that the export has changed since.
+        Outdated = "outdated",
     }
 }
 
@@ -44,6 +47,8 @@ pub struct Receipt {
     /// Empty until the build is finished.
     pub tables: Vec<BuiltTable>,
     pub clusters: Vec<ClusterRecord>,
+    /// Whether the last run found another export than the one that was loaded.
+    pub is_outdated: bool,
     /// Each time that the run was taken up with something left to do.
     pub attempts: Vec<Attempt>,
     /// The values of the variables that choose the rows, but for the date.
@@ -82,8 +87,8 @@ pub struct ClusterRecord {
     pub error: Option<String>,
     /// A copy of the build that has yet to be removed.
     pub staged: Option<String>,
-    /// For each table, the rows that `--on-existing keep` left out.
-    pub left_out: Vec<u64>,
+    /// For each table, the keys that differ because `--on-existing keep` left their rows out.
+    pub left_out: Vec<KeyDigest>,
     /// The reports of `load` and `verify`.
     pub load: Value,
     pub verify: Value,
@@ -129,8 +134,18 @@ impl ClusterRecord {
 
 impl Receipt {
     pub(super) fn new(job: Job, stated_layout: Value, vars: BTreeMap<String, String>) -> Self {
-        let (dates, tables, clusters, attempts) = Default::default();
-        Self { format_version: FORMAT_VERSION, dates, tables, clusters, attempts, vars, stated_layout, job }
+        let (dates, tables, clusters, is_outdated, attempts) = Default::default();
+        Self {
+            format_version: FORMAT_VERSION,
+            dates,
+            tables,
+            clusters,
+            is_outdated,
+            attempts,
+            vars,
+            stated_layout,
+            job,
+        }
     }
 
     pub fn read(place: &Place) -> Result<Option<Self>> {
@@ -148,15 +163,25 @@ impl Receipt {
     }
 
     pub fn stage_on(&self, address: &str) -> Stage {
-        self.clusters.iter().find(|record| record.address == address).map_or(Stage::Pending, |record| record.stage)
+        match self.clusters.iter().find(|record| record.address == address).map(|record| record.stage) {
+            None | Some(Stage::Pending) => Stage::Pending,
+            Some(_) if self.is_outdated => Stage::Outdated,
+            Some(stage) => stage,
+        }
+    }
+
+    /// Adds a cluster that is new, and forgets one whose name now stands for another.
+    pub(super) fn expect_cluster(&mut self, name: &str, address: &str) {
+        self.clusters.retain(|record| record.name != name || record.address == address);
+        if self.clusters.iter().all(|record| record.address != address) {
+            self.clusters.push(ClusterRecord::pending(name, address));
+        }
     }
 
     pub(super) fn record_of(&mut self, cluster: &Cluster) -> &mut ClusterRecord {
         let address = cluster.identity();
-        let at = self.clusters.iter().position(|record| record.address == address).unwrap_or_else(|| {
-            self.clusters.push(ClusterRecord::pending(&cluster.name, &address));
-            self.clusters.len() - 1
-        });
+        self.expect_cluster(&cluster.name, &address);
+        let at = self.clusters.iter().position(|record| record.address == address).unwrap_or_default();
         &mut self.clusters[at]
     }
 

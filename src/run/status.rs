@@ -1,5 +1,7 @@
 //! What the receipts of a work folder say: each date against each cluster, and what to run next.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Serialize;
 
 use super::series::{name_of, receipt_in, spans_in};
@@ -44,11 +46,12 @@ struct Summary {
     receipt: Receipt,
 }
 
-/// Of `table`, or of all. `clusters` are names and addresses; with none, all that any receipt has count.
+/// Of `table`, or of all, where no variable has another value than in `vars`. `clusters` are names and addresses; with none, all that any receipt has count.
 /// With no `range`, each series has that from its first date to its last.
 pub fn status(
     work: &Place,
     table: Option<&TableName>,
+    vars: &BTreeMap<String, String>,
     clusters: &[(String, String)],
     range: Option<(Day, Day)>,
 ) -> Result<Vec<SeriesStatus>> {
@@ -59,7 +62,10 @@ pub fn status(
         for span in if entry.is_folder && is_wanted { spans_in(&folder)? } else { Vec::new() } {
             let Some(mut receipt) = Receipt::read(&receipt_in(&folder, span))? else { continue };
             receipt.job.source.files = Vec::new();
-            summaries.push(Summary { span, receipt });
+            let has_vars = receipt.vars.iter().all(|(name, value)| vars.get(name).is_none_or(|wanted| wanted == value));
+            if has_vars && (span.is_some() || range.is_none()) {
+                summaries.push(Summary { span, receipt });
+            }
         }
         if !summaries.is_empty() {
             all.push(of_series(entry.name, &summaries, clusters, range, work)?);
@@ -67,7 +73,12 @@ pub fn status(
     }
     if all.is_empty() {
         let of_table = table.map_or(String::new(), |table| format!(" of {table}"));
-        return Err(Error::export(work, format!("it has no receipt{of_table}. `hfilegen run` leaves them")));
+        let which = if range.is_some() { " with dates" } else { "" };
+        let with_vars: String = vars.iter().map(|(name, value)| format!(", {name}={value}")).collect();
+        return Err(Error::export(
+            work,
+            format!("it has no receipt{which}{of_table}{with_vars}. `hfilegen run` leaves them"),
+        ));
     }
     Ok(all)
 }
@@ -87,7 +98,7 @@ fn of_series(
     let spans = || summaries.iter().filter_map(|summary| summary.span);
     let known = spans().next().zip(spans().map(|span| span.last).max()).map(|(span, last)| Span { last, ..span });
     let wanted = range.map(|(from, to)| Span::new(from, to)).transpose()?.or(known);
-    let days: Vec<Option<Span>> = match wanted.filter(|_| known.is_some()) {
+    let days: Vec<Option<Span>> = match wanted {
         Some(span) => span.dates().map(|date| Some(Span { first: date, last: date })).collect(),
         None => vec![None],
     };
@@ -101,7 +112,7 @@ fn of_series(
         let receipt = summary_of(day).map(|summary| &summary.receipt);
         let mut counted = receipt.into_iter().flat_map(|receipt| &receipt.dates);
         let attempts = receipt.into_iter().flat_map(|receipt| &receipt.attempts);
-        let overrides: std::collections::BTreeSet<_> = attempts.flat_map(|attempt| attempt.overrides.clone()).collect();
+        let overrides: BTreeSet<_> = attempts.flat_map(|attempt| attempt.overrides.clone()).collect();
         DateStatus {
             date: name_of(day),
             rows: counted

@@ -61,6 +61,13 @@ fn folder_for(out: &Place) -> Place {
     out.beside(&format!(".{name}.shards"))
 }
 
+fn own_folders(parents: &[PathBuf], id: &str, storage: &Storage) -> Result<Vec<String>> {
+    parents
+        .iter()
+        .map(|path| Ok(storage.place(&path.to_string_lossy())?.join(&format!("hfilegen-{id}")).to_string()))
+        .collect()
+}
+
 impl<'s> Shards<'s> {
     /// Divides a job for many machines, or takes up its earlier division. Gives the waves of tasks that are left.
     pub fn prepare(
@@ -105,9 +112,7 @@ impl<'s> Shards<'s> {
         check_out(&job, out)?;
         Self::discard(out, storage)?;
         let id = format!("{:016x}", fastrand::u64(..));
-        let own_folder =
-            |path: &PathBuf| Ok(storage.place(&path.to_string_lossy())?.join(&format!("hfilegen-{id}")).to_string());
-        let run_folders = run_folders.iter().map(own_folder).collect::<Result<_>>()?;
+        let run_folders = own_folders(run_folders, &id, storage)?;
         let (folder, division) =
             (folder_for(out), Division { format_version: FORMAT_VERSION, id, tasks, run_folders, stated_layout, job });
         folder.create_folder()?;
@@ -129,6 +134,8 @@ impl<'s> Shards<'s> {
             Ok(None) | Err(Error::Damaged { .. }) => {}
             Err(other) => return Err(other),
         }
+        // First, so that half a folder is never taken for tasks under way.
+        folder_for(out).join(DIVISION).remove()?;
         folder_for(out).remove()
     }
 
@@ -149,6 +156,12 @@ impl<'s> Shards<'s> {
             [] => Ok(vec![self.folder.join("runs")]),
             urls => urls.iter().map(|url| self.storage.place(url)).collect(),
         }
+    }
+
+    /// Whether sorting is unfinished, and its runs go elsewhere than into `folders`, as when a disk has filled up.
+    pub(crate) fn would_sort_outside(&self, folders: &[PathBuf]) -> Result<bool> {
+        let is_sorting = self.waves_left()?.first().is_some_and(|tasks| tasks[0].wave == Wave::Sort);
+        Ok(is_sorting && own_folders(folders, &self.division.id, self.storage)? != self.division.run_folders)
     }
 
     /// Whether `file` is something that the tasks have made.

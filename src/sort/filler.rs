@@ -53,7 +53,7 @@ impl Filler {
         let Some(buffer) = self.buffer.as_ref().filter(|_| self.len > 0) else { return Ok(()) };
         let mut records = Vec::with_capacity(self.records);
         records.extend(Record::all(&buffer[..self.len]));
-        order::sort(&records, &mut self.entries, false);
+        order::sort(&records, &mut self.entries);
         let sorted: Vec<Record> = self.entries.iter().map(|&entry| records[order::position(entry)]).collect();
 
         let mut slab = sorter.slabs.take(self.len)?;

@@ -56,11 +56,14 @@ struct Open<'s> {
     /// Empty for a frame in memory.
     buffer: Vec<u8>,
     given: usize,
+    /// The frames after it in its run.
+    later: &'s [Frame],
 }
 
 pub struct Merge<'s> {
     spill: &'s Spill,
     window: usize,
+    runs_on_disk: usize,
     start: Vec<u8>,
     /// As a record.
     end: Option<Vec<u8>>,
@@ -73,7 +76,7 @@ pub struct Merge<'s> {
 
 impl<'s> Merge<'s> {
     pub(super) fn new(
-        runs: impl Iterator<Item = &'s Run>,
+        runs: impl Iterator<Item = &'s Run> + Clone,
         spill: &'s Spill,
         window: usize,
         start: &[u8],
@@ -86,6 +89,7 @@ impl<'s> Merge<'s> {
         Self {
             spill,
             window,
+            runs_on_disk: runs.clone().filter(|run| run.slab.is_none()).count(),
             start: start.into(),
             end: end.map(|key| Record::encode(key, &[], &[])),
             waiting: runs.filter_map(from_start).collect(),
@@ -112,14 +116,16 @@ impl<'s> Merge<'s> {
         let next_floor = self.take_frames();
         self.is_done = next_floor.is_none();
 
-        let (spill, start) = (self.spill, self.start.as_slice());
+        let (spill, start, lead) = (self.spill, self.start.as_slice(), 2 * self.window / self.runs_on_disk.max(1));
         let limit = next_floor.or(self.end.as_deref().map(Record::at));
         let parts: Vec<Vec<Record>> = (self.open.par_iter_mut().enumerate())
-            .map(|(i, Open { run, frame, buffer, given })| {
+            .map(|(i, Open { run, frame, buffer, given, later })| {
                 let bytes = match &frame.location {
                     Location::Memory(at) => &run.slab.as_deref().unwrap_or_default()[*at..at + frame.len],
                     Location::Disk(stored) => {
                         if i >= already_read {
+                            // The disk can start on what is needed about two windows from now.
+                            later.get(lead / frame.len).iter().for_each(|frame| spill.will_read(frame));
                             buffer.resize(frame.len, 0);
                             spill.read_frame(stored, buffer)?;
                         }
@@ -128,6 +134,9 @@ impl<'s> Merge<'s> {
                 };
                 let mut ready = Vec::with_capacity(frame.records);
                 let may_precede_start = Record::at(&frame.floor).key() < start;
+                // No record needs comparing if even the next frame starts within the limit.
+                let limit = limit
+                    .filter(|&limit| later.first().is_none_or(|next| Record::at(&next.floor).compare(limit).is_gt()));
                 for record in Record::all(&bytes[*given..]) {
                     if limit.is_some_and(|limit| record.compare(limit).is_ge()) {
                         break;
@@ -142,8 +151,13 @@ impl<'s> Merge<'s> {
             .collect::<Result<_>>()?;
 
         let records = parts.concat();
-        drop(parts);
-        order::sort(&records, &mut self.entries, true);
+        let mut follows_previous = vec![true; records.len()];
+        let starts = parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .scan(0, |at, part| Some(std::mem::replace(at, *at + part.len())));
+        starts.for_each(|start| follows_previous[start] = false);
+        order::merge(&records, &follows_previous, &mut self.entries);
         Ok(Some(self.entries.par_iter().with_min_len(4096).map(|&entry| records[order::position(entry)]).collect()))
     }
 
@@ -167,7 +181,7 @@ impl<'s> Merge<'s> {
             // Otherwise each buffer would in time grow to the size of the largest frame.
             let spare = is_on_disk.then(|| self.spare_buffers.pop()).flatten();
             let buffer = spare.filter(|buffer| buffer.capacity() <= 4 * frame.len).unwrap_or_default();
-            self.open.push(Open { run, frame, buffer, given: 0 });
+            self.open.push(Open { run, frame, buffer, given: 0, later: frames });
             taken += frame.len + frame.records * RECORD_OVERHEAD;
         }
     }

@@ -32,15 +32,47 @@ pub(super) fn position(entry: u128) -> usize {
 }
 
 /// Fills `entries` so that their [`position`]s list `records` in order.
-/// With `shared`, other threads of the pool help.
-pub(super) fn sort(records: &[Record], entries: &mut Vec<u128>, shared: bool) {
-    entries.clear();
-    entries.extend(0..records.len() as u128);
-    sort_from(records, entries, 0, 0, shared);
+pub(super) fn sort(records: &[Record], entries: &mut Vec<u128>) {
+    fill(Input { records, follows_previous: &[] }, entries, false);
 }
 
-fn sort_from(records: &[Record], entries: &mut [u128], known_equal: usize, round: usize, shared: bool) {
-    let record = |entry: &u128| records[position(*entry)];
+/// As [`sort`], for stretches that are in order already, and with the help of the pool's other threads.
+pub(super) fn merge(records: &[Record], follows_previous: &[bool], entries: &mut Vec<u128>) {
+    fill(Input { records, follows_previous }, entries, true);
+}
+
+#[derive(Clone, Copy)]
+struct Input<'a> {
+    records: &'a [Record<'a>],
+    /// Whether a record is known to sort after the one before it. It may be empty.
+    follows_previous: &'a [bool],
+}
+
+impl Input<'_> {
+    /// What the two ends of a stretch share, all of it does.
+    fn ends_a_stretch(self, position: usize) -> bool {
+        self.follows_previous.get(position..position + 2) != Some(&[true, true])
+    }
+
+    /// Ties are mostly neighbours in one stretch, and their records then need not be fetched.
+    fn is_known_in_order(self, entries: &[u128]) -> bool {
+        entries.windows(2).all(|pair| {
+            position(pair[0]) + 1 == position(pair[1]) && self.follows_previous.get(position(pair[1])) == Some(&true)
+        })
+    }
+}
+
+fn fill(input: Input, entries: &mut Vec<u128>, shared: bool) {
+    entries.clear();
+    entries.extend(0..input.records.len() as u128);
+    sort_from(input, entries, 0, 0, shared);
+}
+
+fn sort_from(input: Input, entries: &mut [u128], known_equal: usize, round: usize, shared: bool) {
+    if input.is_known_in_order(entries) {
+        return;
+    }
+    let record = |entry: &u128| input.records[position(*entry)];
     let shared = shared && entries.len() >= WORTH_SHARING;
     if entries.len() <= FEW || round == MAX_ROUNDS {
         let by_record = |a: &u128, b: &u128| record(a).compare(record(b));
@@ -49,16 +81,19 @@ fn sort_from(records: &[Record], entries: &mut [u128], known_equal: usize, round
 
     let first = &record(&entries[0]).key()[known_equal..];
     let common = |part: &[u128]| {
-        part.iter()
-            .fold(first.len(), |len, entry| common_prefix_len(&first[..len], &record(entry).key()[known_equal..]))
+        let shorten = |len: usize, entry| common_prefix_len(&first[..len], &record(entry).key()[known_equal..]);
+        part.iter().filter(|entry| round > 0 || input.ends_a_stretch(position(**entry))).fold(first.len(), shorten)
     };
+    // Skipping a byte or two is not worth a pass over all records.
+    let is_worth_skipping = common(&[entries[entries.len() / 2], entries[entries.len() - 1]]) > 2;
+    let common = |part: &[u128]| if is_worth_skipping { common(part) } else { 0 };
     let rekey = |skip: usize| move |slot: &mut u128| *slot = entry(record(slot).key(), skip, position(*slot));
     let tied = |a: &u128, b: &u128| a >> 32 == b >> 32;
     let untie = |skip: usize| {
         move |group: &mut [u128]| match (group.len(), (group[0] >> 32) as u8 as usize) {
             (1, _) => {}
-            (_, ..=KEY_BYTES) => sort_from(records, group, skip, MAX_ROUNDS, shared),
-            _ => sort_from(records, group, skip + KEY_BYTES, round + 1, shared),
+            (_, ..=KEY_BYTES) => sort_from(input, group, skip, MAX_ROUNDS, shared),
+            _ => sort_from(input, group, skip + KEY_BYTES, round + 1, shared),
         }
     };
     if shared {

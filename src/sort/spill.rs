@@ -117,6 +117,12 @@ impl Spill {
         Ok(stored)
     }
 
+    pub fn will_read(&self, frame: &Frame) {
+        if let Location::Disk(stored) = &frame.location {
+            self.files[stored.file as usize].will_read(stored.offset, stored.len);
+        }
+    }
+
     /// Fills `out`, which has the frame's length.
     pub fn read_frame(&self, stored: &Stored, out: &mut [u8]) -> Result<()> {
         let file = &self.files[stored.file as usize];

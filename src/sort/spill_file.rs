@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::storage::{NewFile, Place, ReadAt};
+use crate::storage::{NewFile, Place, ReadAt, start_reading};
 use crate::{Error, Result, lock};
 
 pub(super) enum SpillFile {
@@ -62,6 +62,17 @@ impl SpillFile {
     pub fn close(&self) -> Result<()> {
         let Self::Keeping { place, out, .. } = self else { return Ok(()) };
         lock(out).take().map_or(Ok(()), |out| out.close()).map_err(place.failed("write"))
+    }
+
+    /// Only a hint, and only for a local file.
+    pub fn will_read(&self, offset: u64, len: usize) {
+        match self {
+            Self::Scratch { file, .. } => start_reading(file, offset, len),
+            Self::Kept { place, .. } if place.is_local() => {
+                place.open().iter().for_each(|file| file.will_read(offset, len))
+            }
+            Self::Kept { .. } | Self::Keeping { .. } => {}
+        }
     }
 
     pub fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {

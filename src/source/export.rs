@@ -173,6 +173,15 @@ impl Export {
         }
     }
 
+    /// Whether an input is missing now, or all their files are.
+    pub(crate) fn is_gone(&self, storage: &Storage, progress: &dyn Progress) -> Result<bool> {
+        match list(&self.options, &self.partition_types, storage, progress) {
+            Ok(listing) => Ok(listing.files.is_empty() && !self.files.is_empty()),
+            Err(Error::Setting { .. }) => Ok(true),
+            Err(other) => Err(other),
+        }
+    }
+
     /// Whether both found the same files, untouched in between.
     pub(crate) fn has_files_of(&self, other: &Self) -> bool {
         self.listing_digest == other.listing_digest && self.files == other.files

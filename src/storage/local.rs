@@ -37,6 +37,15 @@ pub fn free_space(path: &Path) -> Option<u64> {
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
+/// Has the system bring these bytes into its cache, without waiting for that.
+pub(crate) fn start_reading(file: &File, offset: u64, len: usize) {
+    // Linux cuts a larger hint down to its read-ahead size.
+    const PIECE_LEN: u64 = 128 << 10;
+    for start in (offset..offset + len as u64).step_by(PIECE_LEN as usize) {
+        let _ = rustix::fs::fadvise(file, start, std::num::NonZero::new(PIECE_LEN), rustix::fs::Advice::WillNeed);
+    }
+}
+
 fn entry(name: String, metadata: &Metadata) -> io::Result<Entry> {
     let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
     Ok(Entry { name, is_folder: metadata.is_dir(), len: metadata.len(), modified })
@@ -52,14 +61,18 @@ impl FileSystem for Local {
     }
 
     fn list(&self, path: &str) -> io::Result<Vec<Entry>> {
-        let describe = |found: io::Result<fs::DirEntry>| {
+        let mut entries = Vec::new();
+        for found in fs::read_dir(path)? {
             let found = found?;
             let name = text(found.file_name())?;
             // Links are followed; a broken one may be a file that the export has lost.
-            let metadata = fs::metadata(found.path());
-            entry(name.clone(), &metadata.map_err(|cause| io::Error::other(format!("{name}: {cause}")))?)
-        };
-        fs::read_dir(path)?.map(describe).collect()
+            match fs::metadata(found.path()) {
+                Ok(metadata) => entries.push(entry(name, &metadata)?),
+                Err(cause) if cause.kind() == io::ErrorKind::NotFound && !found.path().is_symlink() => {}
+                Err(cause) => return Err(io::Error::other(format!("{name}: {cause}"))),
+            }
+        }
+        Ok(entries)
     }
 
     fn open(&self, path: &str) -> io::Result<Arc<dyn ReadAt>> {
@@ -128,7 +141,17 @@ impl ReadAt for OpenFile {
         self.file.read_exact_at(out, offset)
     }
 
-    fn expecting(self: Arc<Self>, _: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
+    fn will_read(&self, offset: u64, len: usize) {
+        start_reading(&self.file, offset, len);
+    }
+
+    /// The system sees by itself that one range is read in order, but not that many are, by turns.
+    fn expecting(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
+        const MAX_HINTED: u64 = 128 << 20;
+        for range in ranges.iter().filter(|_| ranges.len() > 1) {
+            let len = range.end.min(self.size).saturating_sub(range.start).min(MAX_HINTED / ranges.len() as u64);
+            self.will_read(range.start, len as usize);
+        }
         self
     }
 }

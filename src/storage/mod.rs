@@ -17,6 +17,7 @@ use bytes::Bytes;
 pub use hadoop_config::HadoopConfig;
 pub(crate) use hdfs::RUNTIME;
 pub use local::free_space;
+pub(crate) use local::start_reading;
 pub use place::{Place, RangeReader};
 
 use crate::{Error, Result};
@@ -61,6 +62,9 @@ pub trait ReadAt: Send + Sync {
     fn read_into(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
         self.read_at(offset..offset + out.len() as u64).map(|bytes| out.copy_from_slice(&bytes))
     }
+
+    /// A hint that these bytes will be read soon.
+    fn will_read(&self, _offset: u64, _len: usize) {}
 
     /// The same file, for a reader that will go through each of `ranges` from start to end.
     /// Over a network, fetching starts at once and stays ahead of the reader.

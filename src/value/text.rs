@@ -3,6 +3,8 @@
 use std::fmt::{Arguments, LowerExp};
 use std::io::Write;
 
+use hfile_format::copy_short;
+
 use super::{Civil, Column, ColumnType, Data, Zone, split_seconds};
 
 impl Column {
@@ -17,6 +19,20 @@ impl Column {
             }
             (Data::Wide(values), ColumnType::Decimal { scale, .. }) => {
                 self.map_to_bytes(text, |row, out| put_decimal(out, values[row], scale))
+            }
+            (Data::Wide(values), kind) if kind == ColumnType::Timestamp || zone.is_known() => {
+                // Neighbouring rows are often of one second, and then share all but the fraction.
+                let (mut last_second, mut last_text) = (None, Vec::new());
+                self.map_to_bytes(text, |row, out| {
+                    let (second, nanos) = split_seconds(values[row]);
+                    if last_second.replace(second) != Some(second) {
+                        let whole = values[row] - i128::from(nanos);
+                        last_text.clear();
+                        put_time(&mut last_text, if kind == ColumnType::Instant { zone.to_wall(whole) } else { whole });
+                    }
+                    put_short(out, &last_text);
+                    put_fraction(out, nanos);
+                })
             }
             _ => self.map_to_bytes(text, |row, out| put_text(out, self, row, zone)),
         }
@@ -45,9 +61,24 @@ pub(crate) fn put_text(out: &mut Vec<u8>, column: &Column, row: usize, zone: &Zo
     }
 }
 
+/// Appends the first `len` bytes. Copying all and cutting back is quicker than a call to `memcpy`.
+#[inline(always)]
+fn put_head<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N], len: usize) {
+    out.extend_from_slice(&bytes);
+    out.truncate(out.len() - N + len);
+}
+
 #[inline(always)]
 fn put_int(out: &mut Vec<u8>, value: i64) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    put_short(out, itoa::Buffer::new().format(value).as_bytes());
+}
+
+/// At most 40 bytes, as any number or time is.
+#[inline(always)]
+fn put_short(out: &mut Vec<u8>, text: &[u8]) {
+    let start = out.len();
+    put_head(out, [0; 40], text.len());
+    copy_short(&mut out[start..], text);
 }
 
 /// At least `width` digits.
@@ -69,11 +100,11 @@ fn put_decimal(out: &mut Vec<u8>, unscaled: i128, scale: u8) {
     if unscaled < 0 {
         out.push(b'-');
     }
-    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    put_short(out, if whole.is_empty() { b"0" } else { whole });
     if scale > 0 {
         out.push(b'.');
-        out.resize(out.len() + usize::from(scale) - fraction.len(), b'0');
-        out.extend_from_slice(fraction);
+        (fraction.len()..scale.into()).for_each(|_| out.push(b'0'));
+        put_short(out, fraction);
     }
 }
 
@@ -95,21 +126,26 @@ fn put_date(out: &mut Vec<u8>, days: i64) {
     out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
 }
 
-/// The fraction has no trailing zeros, and is left out if it is zero.
 #[inline]
 fn put_time(out: &mut Vec<u8>, wall: i128) {
-    let (seconds, mut nanos) = split_seconds(wall);
+    let (seconds, nanos) = split_seconds(wall);
     put_date(out, seconds.div_euclid(86_400));
     let of_day = seconds.rem_euclid(86_400) as u32;
-    let [[h1, h2], [m1, m2], [s1, s2]] = [of_day / 3600, of_day / 60 % 60, of_day % 60].map(two_digits);
+    let ([h1, h2], [m1, m2], [s1, s2]) =
+        (two_digits(of_day / 3600), two_digits(of_day / 60 % 60), two_digits(of_day % 60));
     out.extend_from_slice(&[b' ', h1, h2, b':', m1, m2, b':', s1, s2]);
-    if nanos > 0 {
-        out.push(b'.');
-    }
+    put_fraction(out, nanos);
+}
+
+/// It has no trailing zeros, and is left out if it is zero.
+#[inline(always)]
+fn put_fraction(out: &mut Vec<u8>, mut nanos: u32) {
+    let (mut text, mut len) = ([b'.'; 10], usize::from(nanos > 0));
     while nanos > 0 {
-        out.push(b'0' + (nanos / 100_000_000) as u8);
-        nanos = nanos % 100_000_000 * 10;
+        text[len] = b'0' + (nanos / 100_000_000) as u8;
+        (len, nanos) = (len + 1, nanos % 100_000_000 * 10);
     }
+    put_head(out, text, len);
 }
 
 /// As Java's `Double.toString` is specified: the fewest digits that tell the value apart, but at

@@ -32,6 +32,8 @@ pub struct TableVerdict {
     pub extra: u64,
     /// Of the three above, how many were mended.
     pub repaired: u64,
+    #[serde(skip)]
+    pub differing_keys: crate::KeyDigest,
     /// The first few, by key and column.
     pub first_differences: Vec<String>,
     pub totals: BTreeMap<String, ControlTotal>,

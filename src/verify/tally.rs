@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{ControlTotal, TableVerdict};
 use crate::Result;
 use crate::build::Sum;
-use crate::diff::{Comparison, Verdict};
+use crate::diff::{Comparison, KeyDigest, Verdict};
 use crate::job::Job;
 use crate::json_lines::JsonLines;
 use crate::mapping::{Row, StoredColumn};
@@ -29,6 +29,7 @@ pub(super) struct Tally {
     different: u64,
     extra: u64,
     pub repaired: u64,
+    differing_keys: KeyDigest,
     first: Vec<(Binary, String)>,
     /// For each decimal column: in the source, and stored.
     pub sums: Vec<[Sum; 2]>,
@@ -41,6 +42,7 @@ impl Tally {
         self.different += other.different;
         self.extra += other.extra;
         self.repaired += other.repaired;
+        self.differing_keys.merge(other.differing_keys);
         self.first.extend(other.first);
         self.first.sort();
         self.first.truncate(DIFFERENCES_SHOWN);
@@ -108,6 +110,7 @@ impl<'a> Ledger<'a> {
 
     fn record(&self, tally: &mut Tally, row: Row, kind: &str, columns: serde_json::Map<String, Value>) -> Result<()> {
         let key = Binary(row.key.into());
+        tally.differing_keys.add(row.key);
         if tally.first.len() < DIFFERENCES_SHOWN {
             let names = if columns.is_empty() {
                 String::new()
@@ -120,7 +123,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn verdict(&self, tallies: impl IntoIterator<Item = Tally>) -> TableVerdict {
-        let Tally { matched, missing, different, extra, repaired, first, sums } =
+        let Tally { matched, missing, different, extra, repaired, differing_keys, first, sums } =
             tallies.into_iter().fold(self.tally(), Tally::merge);
         let total = |(column, sums): (&StoredColumn, [Sum; 2])| {
             let [source, stored] = sums.map(|sum| sum.to_text(column.kind.digits().map_or(0, |(_, scale)| scale)));
@@ -135,6 +138,7 @@ impl<'a> Ledger<'a> {
             different,
             extra,
             repaired,
+            differing_keys,
             first_differences,
             totals,
         }

@@ -46,10 +46,7 @@ fn a_sound_build_matches_row_for_row_with_equal_totals() {
 fn a_flipped_byte_a_removed_or_added_file_and_a_changed_source_are_found() {
     let cases = [
         ("printf X | dd of=$FILE bs=1 seek=99 conv=notrunc", "checksum"),
-        (
-            "printf X | dd of=$FILE bs=1 seek=$(($(wc -c <$FILE) - 99)) conv=notrunc",
-            "not those that were built",
-        ),
+        ("printf X | dd of=$FILE bs=1 seek=$(($(wc -c <$FILE) - 99)) conv=notrunc", "not those that were built"),
         ("rm $FILE", "is missing"),
         ("cp $FILE out/table/d/abc", "not in the manifest"),
         ("cp in/0 in/1", "have changed"),

@@ -90,6 +90,11 @@ fn dates_that_a_predicate_picks_go_into_one_load_only_if_they_stay_apart() {
     let batch = format!("{RUN} --from 20240102 --to 20240103 --batch-days 9");
     shell.run(&format!("{batch} --where \"dt >= '\\${{dt}}'\"")).fails(2, &["--batch-days", "16 rows, and together 9"]);
     shell.run(&batch).ok();
+    shell.run("mv in/dt=20240103/0 in/dt=20240103/1").ok();
+    shell.run(&format!("{RUN} --var dt=20240103 --again")).fails(2, &["--from 20240102 --to 20240103"]);
+    shell
+        .run(&format!("echo torn >in/dt=20240102/0; mv in/dt=20240102/0 in/dt=20240102/1; {batch}"))
+        .fails(1, &["neither"]);
     assert_eq!((rows_in("picked"), CLUSTER.ask(&["regions", "picked"])), (5, vec!["\t1".into(), "80000000\t1".into()]));
 }
 
@@ -97,6 +102,7 @@ fn dates_that_a_predicate_picks_go_into_one_load_only_if_they_stay_apart() {
 fn a_change_starts_unloaded_work_anew_and_stops_loaded_work() {
     let shell = job("changed", 1, BY_PATH);
     let run = format!("{RUN} --var dt=20240101");
+    shell.run(r#"printf "\n[[index]]\nname = 'changed_by_id'\nrowkey = '\${id}'" >>job.toml"#).ok();
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2, 2])), ("v", ints([1, 2, 3]))]);
     shell.run(&run).fails(1, &["two different rows"]);
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2])), ("v", ints([1, 2]))]);
@@ -105,15 +111,14 @@ fn a_change_starts_unloaded_work_anew_and_stops_loaded_work() {
     shell.run(&format!("{run} --exclude v")).fails(2, &["the job has changed", "--again"]);
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2, 3])), ("v", ints([1, 7, 3]))]);
     shell.run(&run).fails(1, &["the export has changed", "--again"]);
+    assert!(shell.run("hfilegen status --job job.toml").fails(1, &[]).stdout.contains("outdated"));
     shell.run(&format!("{run} --again")).fails(1, &["other values"]);
+    shell.run(&format!("{run} --exclude v")).fails(2, &["--again"]);
     shell.run(&format!("{run} --on-existing keep")).ok();
     let receipt: Value = shell.read("job.work/changed/2024-01-01.json").parse().unwrap();
     assert_eq!(receipt["attempts"][1]["overrides"], json!(["--on-existing keep", "--create-table"]));
-    assert_eq!((rows_in("changed"), &receipt["clusters"][0]["left_out"]), (3, &json!([1])));
-    assert!(
-        shell.list("job.work/changed")[1].contains("json")
-            && shell.list("job.work/changed").iter().any(|name| name.contains("replaced"))
-    );
+    assert_eq!((rows_in("changed"), &receipt["clusters"][0]["left_out"][0]["count"]), (3, &json!(1)));
+    assert!(shell.list("job.work/changed").iter().any(|name| name.contains("replaced")));
 }
 
 #[test]
@@ -124,7 +129,7 @@ fn a_difference_keeps_the_build_and_fails_until_it_is_mended() {
     shell.run(&format!("{run} --sample 1")).ok();
     let row = CLUSTER.ask(&["scan", "differs"]).remove(0);
     CLUSTER.ask(&["delete-cells", "differs", scenarios::field(&row, 0), "4000000000000"]);
-    assert_eq!(each(&shell.run(&run).fails(1, &["1 rows differ"]).json(), "/clusters/0/stage"), json!(["differs"]));
+    assert_eq!(each(&shell.run(&run).fails(1, &["in 1 of the rows"]).json(), "/clusters/0/stage"), json!(["differs"]));
     shell.run(&format!("hfilegen verify job.work/differs/2024-01-09.work/build --job job.toml --repair; {run}")).ok();
     shell.run("hfilegen status --job job.toml; test ! -e job.work/differs/2024-01-09.work").ok();
 }
@@ -155,7 +160,10 @@ fn what_can_fail_early_does_and_a_cluster_that_is_down_holds_nobody_back() {
     let stages: Vec<_> =
         result["batches"][0]["clusters"].as_array().unwrap().iter().map(|it| it["stage"].clone()).collect();
     assert_eq!((stages, rows_in("early")), (vec!["pending".into(), "verified".into()], 1));
-    shell.run("test -e job.work/early/2024-01-01.work/build/manifest.json").ok();
+    shell.run(&format!("sed -i /clusters.down/d job.toml; {run}; test -e job.work/early/2024-01-01.work/build")).ok();
+    shell.run("hfilegen status --work job.work").fails(1, &["1 date"]);
+    shell.run(&format!("{run} --drop-cluster down; test ! -e job.work/early/2024-01-01.work")).ok();
+    shell.run("hfilegen status --work job.work").ok();
 }
 
 /// Starts `line`, and returns once it has logged `words`.
@@ -201,6 +209,27 @@ fn a_build_that_was_killed_late_keeps_its_sort_and_its_files() {
         "{metrics}"
     );
     assert_eq!(rows_in("late"), 30_000);
+}
+
+#[test]
+fn a_full_disk_or_a_damaged_build_is_got_over_and_each_value_of_a_variable_counts_apart() {
+    let shell = job("mended", 1, "path = '${site}/dt=${dt}'");
+    shell.parquet("in/dt=20240101/0", &[("id", ints(0..5000))]);
+    let run = format!("{RUN} --var dt=20240101 --var site=in");
+    shell.run(&format!("mkdir small large; ulimit -f 64; {run} --tmp-dir small")).fails(3, &["small/hfilegen-"]);
+    let slowly = format!("{run} --tmp-dir large --max-bandwidth 16KiB");
+    let mut uploading = start_until(&shell, &format!("{slowly} --no-lock"), "checking primary");
+    uploading.kill().and_then(|()| uploading.wait()).unwrap();
+    shell
+        .run(
+            "for file in job.work/*/*.work/build/mended/d/*; do printf x | dd of=$file bs=1 seek=99 conv=notrunc; done",
+        )
+        .ok();
+    shell.run(&run).fails(3, &["the build was dropped"]);
+    shell.run(&format!("{run}; rmdir small large; hfilegen status --job job.toml --var site=in")).ok();
+    shell.run("hfilegen status --job job.toml --var site=other").fails(1, &["no receipt", "site=other"]);
+    shell.run("hfilegen status --job job.toml --var dt=20240102").fails(1, &["from 2024-01-02"]);
+    assert_eq!(rows_in("mended"), 5000);
 }
 
 #[test]

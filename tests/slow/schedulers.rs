@@ -22,14 +22,14 @@ fn airflow_retries_the_environment_and_nothing_else() {
     }
     write_ledger_job(&shell, "in/dt=${dt}", "airflow", 4);
     fail_once(&shell, "run", "ulimit -f 64");
-    let flags = format!("--create-table --cluster {} --staging hdfs:///user/alice/airflow", CLUSTER.conf);
     let variables = [
         ("AIRFLOW_HOME", shell.path("airflow")),
         ("AIRFLOW__CORE__DAGS_FOLDER", shell.path("dags")),
         ("AIRFLOW__CORE__LOAD_EXAMPLES", "false".into()),
         ("AIRFLOW_VAR_HFILEGEN_JOB", shell.path("job.toml")),
         ("AIRFLOW_VAR_HFILEGEN_WORK", shell.path("work")),
-        ("AIRFLOW_VAR_HFILEGEN_FLAGS", flags),
+        ("AIRFLOW_VAR_HFILEGEN_JOB_FLAGS", format!("--cluster {} --exclude remark", CLUSTER.conf)),
+        ("AIRFLOW_VAR_HFILEGEN_RUN_FLAGS", "--create-table --staging hdfs:///user/alice/airflow".into()),
     ];
     let shell = variables.into_iter().fold(shell, |shell, (name, value)| shell.with(name, &value));
     let airflow = |arguments: &str| {
@@ -41,7 +41,7 @@ fn airflow_retries_the_environment_and_nothing_else() {
 
     airflow("dags test hfilegen_daily 2024-01-02T03:00:00+00:00").ok();
     assert_eq!(shell.read("calls").matches("--from=2024-01-01").count(), 2, "{}", shell.read("calls"));
-    shell.write("xcom.py", "import sqlite3\nprint(*sqlite3.connect('airflow/airflow.db').execute(\"SELECT value FROM xcom WHERE key = 'return_value'\").fetchone())");
+    shell.write("xcom.py", "import sqlite3\nprint(*sqlite3.connect('airflow/airflow.db').execute(\"SELECT value FROM xcom_v2 WHERE key = 'return_value'\").fetchone())");
     assert_eq!(shell.python("xcom.py").json()["batches"][0]["clusters"][0]["stage"], "verified");
 
     let missing = airflow(r#"dags test hfilegen_backfill --conf '{"first": "2024-01-09", "last": "2024-01-09"}'"#);

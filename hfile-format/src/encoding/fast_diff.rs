@@ -8,7 +8,7 @@ use super::decoder::Current;
 use super::{Delta, Layout, key_len, prefix, put_value};
 use crate::Key;
 use crate::error::Parsed;
-use crate::wire::{Input, Output};
+use crate::wire::{Input, Output, common_prefix_len};
 
 const SHARED_TIMESTAMP_BYTES: u8 = 7;
 const SAME_KEY_LEN: u8 = 8;
@@ -30,7 +30,8 @@ impl Layout for FastDiff {
         let previous = &delta.previous;
         let same_key_len = key_len(key) == key_len(previous);
         let same_value_len = value.len() == delta.previous_value.len();
-        let same_value = same_value_len && out.buffer[delta.previous_value.clone()] == *value;
+        let same_value =
+            same_value_len && common_prefix_len(&out.buffer[delta.previous_value.clone()], value) == value.len();
         let same_kind = key.kind == previous.kind;
         let shared_timestamp = ((key.timestamp ^ previous.timestamp) | 1).leading_zeros() as u8 / 8;
         out.u8(shared_timestamp

@@ -66,6 +66,11 @@ pub struct DataBlock {
 }
 
 impl DataBlock {
+    /// About the bytes that it takes, in memory and in a file.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// The key of its first cell.
     pub fn first_key(&self) -> Key<'_> {
         self.first.key()

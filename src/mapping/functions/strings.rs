@@ -87,7 +87,11 @@ pub(super) fn trim<const START: bool, const END: bool>(call: &mut Arguments) -> 
 
 #[inline]
 pub(super) fn put_hex(out: &mut Vec<u8>, bytes: &[u8], digits: &[u8; 16]) {
-    out.extend(bytes.iter().flat_map(|byte| [digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]]));
+    let start = out.len();
+    out.resize(start + 2 * bytes.len(), 0);
+    for (pair, byte) in out[start..].as_chunks_mut().0.iter_mut().zip(bytes) {
+        *pair = [digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]];
+    }
 }
 
 /// Upper case. An integer gives its value, and anything else its bytes.

@@ -46,7 +46,7 @@ def layouts(binary: str, folder: Path) -> None:
     rows = 10_000_000
     points = folder / "points"
     points.write_text("".join(f"{0xE6666666 + n * 0x680000:08x}\n" for n in range(63)))
-    prefix = "ledger-archive-of-the-payments-team-2024"
+    prefix = "ledger-archive-of-the-payment-team-2024-"
     (folder / "prefixed").write_text("".join(f"{prefix}{n << 26:08x}\n" for n in range(1, 64)))
     one_file = cached("one-file", lambda out: write_ledger(out, rows, files=1))
 
@@ -62,7 +62,7 @@ def layouts(binary: str, folder: Path) -> None:
         "One region": lambda: build(splits="hex:1"),
         "10,000 regions": lambda: build(splits="hex:10000"),
         "Sequential keys": lambda: build(key="${id}_${biz_no}_${system_code}_${event_code}"),
-        "Keys with a 40-byte common prefix": lambda: build(key=f"'{prefix}'{ROWKEY}", splits=f"file:{folder}/prefixed"),
+        "Keys with a 40-byte common prefix": lambda: build(key=f"{prefix}{ROWKEY}", splits=f"file:{folder}/prefixed"),
         "90% of rows in one region": lambda: build(splits=f"file:{points}"),
         "One thread": lambda: build(threads=1),
         "64 threads": lambda: build(threads=64),
@@ -147,7 +147,7 @@ def stored_bytes(source: object, rows: int) -> int:
         f"sum(octet_length({name}))" if str(kind) == "BLOB" else f"sum(strlen({name}::VARCHAR))"
         for name, kind in zip(table.columns, table.types, strict=True)
     ]
-    return 32 * rows + int(sum(table.aggregate(", ".join(lengths)).fetchone()))
+    return 32 * rows + int(sum(table.aggregate(", ".join(lengths)).fetchall()[0]))
 
 
 def registry(_: str, folder: Path) -> None:

@@ -7,23 +7,15 @@ mod cells;
 #[allow(dead_code)]
 mod damage;
 
-use hfile_format::{Bloom, Compression, Encoding, WriterOptions, ZstdFraming};
+use hfile_format::{Bloom, Compression, Encoding, WriterOptions};
 
 fn main() -> std::io::Result<()> {
     let mut arguments = std::env::args().skip(1);
     let folder = std::path::PathBuf::from(arguments.next().unwrap_or_default());
     let mut files: Vec<Vec<u8>> = arguments.map(std::fs::read).collect::<Result<_, _>>()?;
-    let zstd = |framing| Compression::Zstd { level: 1, framing };
-    let codecs = [
-        Compression::Gz { level: 1 },
-        Compression::Snappy,
-        Compression::Lz4,
-        zstd(ZstdFraming::Hadoop),
-        zstd(ZstdFraming::HBase),
-    ];
     for seed in 0..25 {
         let options = WriterOptions {
-            compression: codecs.get(seed).copied().unwrap_or(Compression::None),
+            compression: cells::CODECS.get(seed).copied().unwrap_or(Compression::None),
             encoding: Encoding::ALL[seed % 5],
             bloom: [Bloom::None, Bloom::Row, Bloom::RowCol, Bloom::RowPrefix(2)][seed % 4],
             block_size: 100,

@@ -43,16 +43,8 @@ const PLAIN: WriterOptions = WriterOptions {
 };
 
 fn any_options(random: &mut Rng) -> WriterOptions {
-    let zstd = |framing| Compression::Zstd { level: 1, framing };
-    let codecs = [
-        Compression::Gz { level: 1 },
-        Compression::Snappy,
-        Compression::Lz4,
-        zstd(ZstdFraming::Hadoop),
-        zstd(ZstdFraming::HBase),
-    ];
     WriterOptions {
-        compression: codecs.get(random.usize(..10)).copied().unwrap_or(Compression::None),
+        compression: cells::CODECS.get(random.usize(..10)).copied().unwrap_or(Compression::None),
         encoding: random.choice(Encoding::ALL).unwrap(),
         bloom: random.choice([Bloom::None, Bloom::Row, Bloom::RowCol, Bloom::RowPrefix(3)]).unwrap(),
         block_size: 1 << random.usize(..13),

@@ -33,14 +33,23 @@ pub(super) struct BlockMaker<'j> {
     layout: Layout<'j>,
     options: WriterOptions,
     spare: Mutex<Vec<BlockEncoder>>,
+    bytes_per_turn: usize,
     shrinking: AtomicUsize,
     /// The block that the last batch left unfinished, and its region.
     open: Mutex<Option<(usize, BlockEncoder)>>,
 }
 
 impl<'j> BlockMaker<'j> {
-    pub fn new(layout: Layout<'j>, options: WriterOptions) -> Self {
-        Self { layout, options, spare: Mutex::default(), shrinking: AtomicUsize::new(1), open: Mutex::default() }
+    pub fn new(layout: Layout<'j>, options: WriterOptions, lanes: usize) -> Self {
+        let bytes_per_turn = BYTES_PER_TURN * rayon::current_num_threads() / lanes;
+        Self {
+            layout,
+            options,
+            bytes_per_turn,
+            spare: Mutex::default(),
+            shrinking: AtomicUsize::new(1),
+            open: Mutex::default(),
+        }
     }
 
     /// `regions` divides `rows` by region. `emit` gets the finished blocks in order, and says whether to go on.
@@ -58,7 +67,7 @@ impl<'j> BlockMaker<'j> {
         let stretches = self.cut(&lens, regions);
         let mut rest = stretches.as_slice();
         while !rest.is_empty() {
-            let mut room = BYTES_PER_TURN * self.shrinking.load(Relaxed) * rayon::current_num_threads();
+            let mut room = self.bytes_per_turn * self.shrinking.load(Relaxed);
             let has_room = |stretch: &&Stretch| {
                 let had_room = room > 0;
                 room = room.saturating_sub(stretch.len);

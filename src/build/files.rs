@@ -37,11 +37,23 @@ pub fn write_table(
     folder: &Place,
     progress: &dyn Progress,
 ) -> Result<TableFiles> {
+    write_lane(job, table, rows, folder, 1, progress)
+}
+
+/// As [`write_table`], with a share of the memory and the open files.
+pub(super) fn write_lane(
+    job: &Job,
+    table: usize,
+    rows: &mut dyn RowStream,
+    folder: &Place,
+    lanes: usize,
+    progress: &dyn Progress,
+) -> Result<TableFiles> {
     let (layouts, table) = (Layout::of_table(job, table), &job.tables[table]);
     let options: Vec<_> =
         table.families.iter().map(|family| family.settings.writer_options(job.files_created_at())).collect();
     let makers: Vec<BlockMaker> =
-        layouts.into_iter().zip(&options).map(|(layout, options)| BlockMaker::new(layout, *options)).collect();
+        layouts.into_iter().zip(&options).map(|(layout, options)| BlockMaker::new(layout, *options, lanes)).collect();
     let mut rows_per_region = vec![0; table.splits.len() + 1];
     let unwritable = |cause| Error::hfile(folder, cause);
 
@@ -51,8 +63,9 @@ pub fn write_table(
             let open = table.families.iter().map(|_| None).collect();
             let families =
                 table.families.iter().map(|family| FamilyManifest { name: family.name.clone(), files: Vec::new() });
+            let (closing, max_closing) = (VecDeque::new(), (CLOSING_AT_ONCE / lanes).max(4));
             let mut files =
-                Files { scope, table, folder, options, open, closing: VecDeque::new(), done: families.collect() };
+                Files { scope, table, folder, options, open, closing, max_closing, done: families.collect() };
             receiver.into_iter().try_for_each(|(family, blocks)| {
                 blocks.into_iter().try_for_each(|block| files.append(family, block))
             })?;
@@ -154,6 +167,7 @@ struct Files<'scope, 'env> {
     open: Vec<Option<OpenFile>>,
     done: Vec<FamilyManifest>,
     closing: VecDeque<(usize, ScopedJoinHandle<'scope, Result<FileManifest>>)>,
+    max_closing: usize,
 }
 
 fn write_error(place: &Place, cause: hfile_format::Error) -> Error {
@@ -191,7 +205,7 @@ impl Files<'_, '_> {
     }
 
     fn close(&mut self, family: usize, OpenFile { place, assembler, .. }: OpenFile) -> Result<()> {
-        self.await_closing(CLOSING_AT_ONCE - 1)?;
+        self.await_closing(self.max_closing - 1)?;
         let folder = self.folder.join(&self.table.families[family].name);
         let close = move || {
             let (out, FileSummary { cells, bytes, first_row, last_row }) =

@@ -5,6 +5,7 @@ mod file_rows;
 mod files;
 mod fill;
 mod intake;
+mod lanes;
 mod manifest;
 mod resources;
 mod row_set;
@@ -20,6 +21,7 @@ pub use files::{TableFiles, write_table};
 pub use fill::sort_rows;
 pub(crate) use fill::{fill, sort_some_rows};
 pub(crate) use intake::Intake;
+pub(crate) use lanes::{TablePart, share_of};
 pub use manifest::{FamilyManifest, FileManifest, MANIFEST, Manifest, REJECTS, RowCounts, TableManifest};
 pub use resources::Resources;
 pub(crate) use row_set::RowSet;
@@ -31,7 +33,6 @@ use totals::Totals;
 use crate::job::Job;
 use crate::mapping::Row;
 use crate::plan::{Finding, findings_after_build, findings_before_build};
-use crate::regions::KeyRange;
 use crate::sort::SortStats;
 use crate::storage::{Place, Storage};
 use crate::{Error, Progress, Result, Unit};
@@ -72,16 +73,6 @@ pub trait KeyCheck: Send {
     fn commit(&mut self) -> Result<()>;
 }
 
-struct CheckedRows<'a, 'c>(&'a mut dyn RowStream, usize, &'a mut Option<&'c mut dyn KeyCheck>);
-
-impl RowStream for CheckedRows<'_, '_> {
-    fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
-        let rows = self.0.next_batch()?;
-        self.2.as_mut().zip(rows.as_ref()).map_or(Ok(()), |(check, rows)| check.check(self.1, rows))?;
-        Ok(rows)
-    }
-}
-
 /// Builds `job` into the folder `out`, which must not exist or be empty.
 pub fn build(
     job: &Job,
@@ -113,16 +104,10 @@ pub fn build_checked(
         progress.begin("writing", sorted.records(), Unit::Rows);
         let (mut tables, mut rows_per_region) = (Vec::new(), Vec::new());
         for (number, table) in job.tables.iter().enumerate() {
-            let mut rows = sorted.rows(number, &KeyRange::ALL, progress)?;
-            let files = write_table(
-                job,
-                number,
-                &mut CheckedRows(&mut rows, number, &mut check),
-                &draft.folder.join(&table.name.folder()),
-                progress,
-            )?;
-            tables.push(TableManifest::new(table, rows.counts(), files.families)?);
-            rows_per_region.push(files.rows_per_region);
+            let regions = 0..table.splits.len() as u64 + 1;
+            let (written, _) = sorted.write_regions(number, regions, &draft.folder, check.as_deref_mut(), progress)?;
+            tables.push(TableManifest::new(table, written.rows, written.families)?);
+            rows_per_region.push(written.rows_per_region);
         }
         sorted.write_rejects(&draft.folder.join(REJECTS))?;
         Ok((Manifest::new(job, sorted.totals.clone(), tables), rows_per_region, sorted.stats()))

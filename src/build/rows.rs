@@ -51,6 +51,10 @@ impl<'j> SortedRows<'j> {
         self.intake.records.iter().sum()
     }
 
+    pub(crate) fn max_ranges_at_once(&self) -> usize {
+        self.sorted.max_merges.max(1)
+    }
+
     pub fn stats(&self) -> SortStats {
         self.sorted.stats
     }
@@ -131,9 +135,9 @@ impl TableRows<'_> {
         self.digest.unwrap_or_default()
     }
 
-    /// For the main table: the rows in the range that lost to a different one, if an index needs to know.
-    pub(crate) fn losers(&self) -> Option<&RowSet> {
-        self.judge.losers.as_ref().or(self.judge.rows.losers.get().filter(|_| self.judge.table == 0))
+    /// For a part of the main table: its rows that lost to a different one, if an index needs to know.
+    pub(super) fn into_losers(self) -> Option<RowSet> {
+        self.judge.losers
     }
 
     /// `written` and `duplicates` are those of the rows given so far; the rest are the whole table's.

@@ -8,6 +8,7 @@ mod inspect;
 mod job_flags;
 mod load;
 mod log;
+mod manuals;
 mod metrics;
 mod plan;
 mod registry;
@@ -99,6 +100,10 @@ enum Command {
     Inspect(inspect::InspectFlags),
     /// List the partitions of a key registry, or drop some
     Registry(registry::RegistryFlags),
+    /// Print a shell's completion script
+    Completions(manuals::CompletionsFlags),
+    /// Write the man pages into a folder
+    Man(manuals::ManFlags),
 }
 
 /// What every command is given.
@@ -140,6 +145,8 @@ pub fn main() -> ExitCode {
         Command::Put(flags) => flags.run(&context),
         Command::Get(flags) => flags.run(&context),
         Command::Registry(flags) => flags.run(),
+        Command::Completions(flags) => flags.run(),
+        Command::Man(flags) => flags.run(),
         Command::Splits(flags) => flags.run(&context),
         Command::Key(flags) => flags.run(&context),
         Command::Inspect(flags) => flags.run(&context),

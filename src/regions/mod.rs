@@ -73,6 +73,15 @@ impl KeyRange {
         if key.len() < hfile_format::MAX_ROW_LEN { Binary([key, &[0]].concat()) } else { Self::of_prefix(key).end }
     }
 
+    /// Of the regions with these numbers, given where each but the first starts.
+    pub(crate) fn of_regions(splits: &[Binary], regions: &std::ops::Range<u64>) -> Self {
+        if regions.is_empty() {
+            return Self { start: Self::after(b""), end: Self::after(b"") };
+        }
+        let start_of = |region: u64| splits.get((region as usize).wrapping_sub(1)).cloned().unwrap_or_default();
+        Self { start: start_of(regions.start), end: start_of(regions.end) }
+    }
+
     pub fn of_row(key: &[u8]) -> Self {
         Self { start: Binary(key.into()), end: Self::after(key) }
     }

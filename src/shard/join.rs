@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Shards;
 use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_folder, intake_of};
-use crate::build::{Built, FamilyManifest, MANIFEST, Manifest, REJECTS, RowCounts, TableManifest, check_out};
+use crate::build::{Built, MANIFEST, Manifest, REJECTS, TableManifest, TablePart, check_out};
 use crate::sort::SortStats;
 use crate::{Error, Progress, Result, in_parallel};
 
@@ -52,28 +52,19 @@ impl Shards<'_> {
         pieces: &mut Vec<Piece>,
     ) -> Result<(TableManifest, Vec<u64>)> {
         let table = &self.job().tables[table];
-        let empty = |family: &crate::job::Family| FamilyManifest { name: family.name.clone(), files: Vec::new() };
-        let mut families: Vec<FamilyManifest> = table.families.iter().map(empty).collect();
-        let (mut counts, mut rows_per_region) = (RowCounts::default(), Vec::new());
+        let mut whole = TablePart::default();
         for done in results {
             let lacking =
                 || Error::damaged(self.result_place(done.task), "it lacks a table. Remove it, and run that task again");
             let part = done.outcome.tables.get(at).ok_or_else(lacking)?;
-            counts = RowCounts {
-                written: counts.written + part.rows.written,
-                duplicates: counts.duplicates + part.rows.duplicates,
-                superseded: counts.superseded + part.rows.superseded,
-                ..part.rows
-            };
-            rows_per_region.extend_from_slice(&part.rows_per_region);
             let folder = attempt_folder(&self.files_folder(), done.task, done.attempt);
-            for (family, written) in families.iter_mut().zip(&part.families) {
+            for family in &part.families {
                 let path = |name: &str| format!("{}/{}/{name}", table.name.folder(), family.name);
-                pieces.extend(written.files.iter().map(|file| (path(&file.name), folder.clone())));
-                family.files.extend_from_slice(&written.files);
+                pieces.extend(family.files.iter().map(|file| (path(&file.name), folder.clone())));
             }
+            whole = whole.followed_by(part.clone());
         }
-        Ok((TableManifest::new(table, counts, families)?, rows_per_region))
+        Ok((TableManifest::new(table, whole.rows, whole.families)?, whole.rows_per_region))
     }
 
     fn publish(&self, manifest: &Manifest, pieces: &[Piece], progress: &dyn Progress) -> Result<()> {

@@ -8,8 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT_VERSION, Shards};
-use crate::build::{FamilyManifest, Intake, RowCounts};
-use crate::regions::KeyRange;
+use crate::build::{Intake, TablePart, share_of};
 use crate::sort::SortStats;
 use crate::storage::Place;
 use crate::words::{stored_as_text, word_enum};
@@ -86,22 +85,8 @@ pub(super) struct WrittenRegions {
     pub losers_digest: Option<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct TablePart {
-    pub rows: RowCounts,
-    pub families: Vec<FamilyManifest>,
-    /// Of the task's own regions.
-    pub rows_per_region: Vec<u64>,
-}
-
 pub(super) fn attempt_folder(within: &Place, task: Task, attempt: u64) -> Place {
     within.join(&task.to_string()).join(&format!("{attempt:x}"))
-}
-
-/// One of so many even parts of `0..total`.
-fn share(total: u64, task: Task, tasks: usize) -> Range<u64> {
-    let edge = |number: usize| (u128::from(total) * number as u128).div_ceil(tasks as u128) as u64;
-    edge(task.number)..edge(task.number + 1)
 }
 
 impl Shards<'_> {
@@ -126,15 +111,12 @@ impl Shards<'_> {
     }
 
     pub(super) fn source_rows_of(&self, task: Task) -> Range<u64> {
-        share(self.job().source.rows(), task, self.task_count(task.wave))
+        share_of(0..self.job().source.rows(), task.number, self.task_count(task.wave))
     }
 
-    /// Whole regions, so that none gets an extra file. `None` where there are fewer regions than tasks.
-    pub(super) fn regions_of(&self, task: Task, table: usize) -> Option<(Range<usize>, KeyRange)> {
-        let splits = &self.job().tables[table].splits;
-        let Range { start, end } = share(splits.len() as u64 + 1, task, self.task_count(task.wave));
-        let key = |region: u64| splits.get((region as usize).wrapping_sub(1)).cloned().unwrap_or_default();
-        (start < end).then(|| (start as usize..end as usize, KeyRange { start: key(start), end: key(end) }))
+    /// Whole regions, so that none gets an extra file. There may be none.
+    pub(super) fn regions_of(&self, task: Task, table: usize) -> Range<u64> {
+        share_of(0..self.job().tables[table].splits.len() as u64 + 1, task.number, self.task_count(task.wave))
     }
 
     /// How many rows or records all tasks of a wave go through.

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::task::{Done, SortedShare, TablePart, Wave, WrittenRegions, attempt_folder, intake_of};
+use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_folder, intake_of};
 use super::{FORMAT_VERSION, Shards, Task};
-use crate::build::{REJECTS, REJECTS_TABLE, Resources, RowSet, SortedRows, fill, record_range, write_table};
+use crate::build::{REJECTS, REJECTS_TABLE, Resources, RowSet, SortedRows, fill, record_range};
 use crate::regions::KeyRange;
 use crate::sort::Sorter;
 use crate::storage::Place;
@@ -91,7 +91,9 @@ impl Shards<'_> {
     ) -> Result<WrittenRegions> {
         let (job, tables) = (self.job(), self.tables_of(task.wave));
         let writes_rejects = task == Task { wave: Wave::Merge, number: 0 };
-        let ranges = tables.clone().filter_map(|table| Some(record_range(table, &self.regions_of(task, table)?.1)));
+        let ranges = tables.clone().map(|table| {
+            record_range(table, &KeyRange::of_regions(&job.tables[table].splits, &self.regions_of(task, table)))
+        });
         let rejects = writes_rejects.then(|| [vec![REJECTS_TABLE], vec![REJECTS_TABLE, 0]]);
         let sorted = self.open_runs(&ranges.chain(rejects).collect::<Vec<_>>(), resources, progress)?;
         if task.wave == Wave::Index {
@@ -103,16 +105,12 @@ impl Shards<'_> {
         progress.begin(task.wave.stage(), records / self.tasks_of(task.wave).len() as u64, Unit::Rows);
         let mut written = WrittenRegions { tables: Vec::new(), losers_digest: None };
         for table in tables {
-            // From the least key up to that same key.
-            let nothing = KeyRange { start: KeyRange::after(b""), end: KeyRange::after(b"") };
-            let (regions, range) = self.regions_of(task, table).unwrap_or((0..0, nothing));
-            let mut rows = sorted.rows(table, &range, progress)?;
-            let files = write_table(job, table, &mut rows, &folder.join(&job.tables[table].name.folder()), progress)?;
-            if let Some(losers) = rows.losers() {
+            let (part, losers) = sorted.write_regions(table, self.regions_of(task, table), folder, None, progress)?;
+            // A task that has the whole table has kept them for its own use.
+            if let Some(losers) = losers.as_ref().or(sorted.losers.get()).filter(|_| table == 0) {
                 written.losers_digest = Some(write_guarded(&folder.join(LOSERS), &losers.to_bytes())?);
             }
-            let rows_per_region = files.rows_per_region[regions].into();
-            written.tables.push(TablePart { rows: rows.counts(), families: files.families, rows_per_region });
+            written.tables.push(part);
         }
         if writes_rejects {
             sorted.write_rejects(&folder.join(REJECTS))?;

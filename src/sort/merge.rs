@@ -16,6 +16,7 @@ use crate::Result;
 
 /// The memory that a record costs in a window besides its bytes, here and to whoever takes it.
 const RECORD_OVERHEAD: usize = 96;
+const PAGE_LEN: usize = 4096;
 
 /// The frames of a run that are yet to be taken; never none.
 struct Rest<'s> {
@@ -178,9 +179,11 @@ impl<'s> Merge<'s> {
                 self.waiting.push(Reverse(Rest { run, frames }));
             }
             let is_on_disk = matches!(frame.location, Location::Disk(_));
-            // Otherwise each buffer would in time grow to the size of the largest frame.
-            let spare = is_on_disk.then(|| self.spare_buffers.pop()).flatten();
-            let buffer = spare.filter(|buffer| buffer.capacity() <= 4 * frame.len).unwrap_or_default();
+            // A buffer that grew would take twice its size, and in time all would be as large as the largest frame.
+            let fits = |buffer: &Vec<u8>| (frame.len..=4 * frame.len + PAGE_LEN).contains(&buffer.capacity());
+            let new = || Vec::with_capacity(frame.len.next_multiple_of(PAGE_LEN));
+            let buffer =
+                if is_on_disk { self.spare_buffers.pop().filter(fits).unwrap_or_else(new) } else { Vec::new() };
             self.open.push(Open { run, frame, buffer, given: 0, later: frames });
             taken += frame.len + frame.records * RECORD_OVERHEAD;
         }

@@ -142,10 +142,14 @@ impl Sorter {
     /// Every [`Filler`] must have been flushed.
     pub fn finish(mut self, progress: &dyn Progress) -> Result<Sorted> {
         let read_ahead = |runs: &[Run]| runs.iter().map(Run::largest_frame).sum::<usize>();
-        let free = self.sizes.read_ahead + self.sizes.resident.saturating_sub(*self.held.get_mut());
-        if read_ahead(&self.on_disk) > free && !lock(&self.in_memory).is_empty() {
+        let free =
+            |sorter: &Self| sorter.sizes.read_ahead + sorter.sizes.resident.saturating_sub(sorter.held.load(Relaxed));
+        // Beside many runs, one more costs little, and makes room for every thread to merge a range of its own.
+        let merges = if self.on_disk.len() >= 16 { rayon::current_num_threads() } else { 1 };
+        if merges * read_ahead(&self.on_disk) > free(&self) && !lock(&self.in_memory).is_empty() {
             self.spill(u64::MAX / 2, progress)?;
         }
+        let free = free(&self);
         self.slabs.release();
         // Only now is another pass worth its cost: a frame of each run would not fit.
         let limit = self.sizes.read_ahead + self.sizes.resident / 2;
@@ -155,8 +159,9 @@ impl Sorter {
             self.merge_to_disk(oldest, progress)?;
         }
         let stats = self.stats();
+        let max_merges = free / read_ahead(&self.on_disk).max(1);
         self.on_disk.append(&mut lock(&self.in_memory));
-        Ok(Sorted { runs: self.on_disk, spill: self.spill, window: self.sizes.window, stats })
+        Ok(Sorted { runs: self.on_disk, spill: self.spill, window: self.sizes.window, max_merges, stats })
     }
 }
 
@@ -171,6 +176,8 @@ pub struct Sorted {
     runs: Vec<Run>,
     spill: Spill,
     window: usize,
+    /// How many ranges can be read side by side within the budget, each with a frame of every run.
+    pub(crate) max_merges: usize,
     pub stats: SortStats,
 }
 

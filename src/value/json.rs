@@ -15,6 +15,16 @@ impl std::fmt::Display for NotUtf8 {
 }
 
 pub(crate) fn put_string(out: &mut Vec<u8>, text: &[u8]) -> Result<(), NotUtf8> {
+    // Most strings need no escape, which this sees many bytes at a time.
+    if text
+        .iter()
+        .fold(true, |is_plain, &byte| is_plain & (0x20..0x80).contains(&byte) & (byte != b'"') & (byte != b'\\'))
+    {
+        out.push(b'"');
+        out.extend_from_slice(text);
+        out.push(b'"');
+        return Ok(());
+    }
     serde_json::to_writer(out, str::from_utf8(text).map_err(|_| NotUtf8)?).map_err(|_| NotUtf8)
 }
 

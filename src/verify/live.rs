@@ -116,7 +116,10 @@ impl TableCheck<'_> {
     fn run(&self) -> Result<TableVerdict> {
         let (regions, width) = self.table.regions_across_servers()?;
         self.sorted.find_losers(self.number, self.progress)?;
-        let outcomes = in_parallel(&regions, width.min(MAX_REGIONS_AT_ONCE), |region| self.check_region(region))?;
+        let outcomes =
+            in_parallel(&regions, width.min(MAX_REGIONS_AT_ONCE).min(self.sorted.max_ranges_at_once()), |region| {
+                self.check_region(region)
+            })?;
         let taken: u64 = outcomes.iter().map(|(_, records)| records).sum();
         if taken != self.sorted.intake.records[self.number] {
             return Err(Error::export(

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod release;
 mod schedulers;
 
 use support::java::{CLUSTER, Cluster, STANDBY};

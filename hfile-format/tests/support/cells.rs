@@ -1,9 +1,16 @@
 //! Seeded cells of awkward shapes, shared by this crate's tests and those against HBase.
 
 use fastrand::Rng;
-use hfile_format::{Cell, CellKind, Key, Writer, WriterOptions};
+use hfile_format::{Cell, CellKind, Compression, Key, Writer, WriterOptions, ZstdFraming};
 
 pub const FAMILY: &[u8] = b"fam";
+pub const CODECS: [Compression; 5] = [
+    Compression::Gz { level: 1 },
+    Compression::Snappy,
+    Compression::Lz4,
+    Compression::Zstd { level: 1, framing: ZstdFraming::Hadoop },
+    Compression::Zstd { level: 1, framing: ZstdFraming::HBase },
+];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct OwnedCell {

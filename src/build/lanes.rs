@@ -1,0 +1,112 @@
+//! Some regions of a table into files, in several lanes side by side.
+//!
+//! Merging, judging and appending each have a part that only one thread can do. With a lane for each
+//! stretch of regions, the other threads have work meanwhile. Any thread still helps any lane.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+
+use super::files::write_lane;
+use super::{FamilyManifest, KeyCheck, RowCounts, RowSet, RowStream, SortedRows};
+use crate::mapping::Row;
+use crate::regions::KeyRange;
+use crate::storage::Place;
+use crate::{Error, Progress, Result};
+
+/// Each holds open files.
+const MAX_LANES: usize = 16;
+
+/// What was written of neighbouring regions.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct TablePart {
+    pub rows: RowCounts,
+    pub families: Vec<FamilyManifest>,
+    pub rows_per_region: Vec<u64>,
+}
+
+impl TablePart {
+    /// `next` is of the regions that follow.
+    pub fn followed_by(mut self, mut next: Self) -> Self {
+        next.rows.written += self.rows.written;
+        next.rows.duplicates += self.rows.duplicates;
+        next.rows.superseded += self.rows.superseded;
+        self.rows_per_region.append(&mut next.rows_per_region);
+        for (earlier, later) in self.families.iter_mut().zip(&mut next.families) {
+            earlier.files.append(&mut later.files);
+            std::mem::swap(earlier, later);
+        }
+        Self { rows_per_region: self.rows_per_region, ..next }
+    }
+}
+
+/// One of so many even parts of `whole`.
+pub(crate) fn share_of(whole: Range<u64>, number: usize, shares: usize) -> Range<u64> {
+    let len = u128::from(whole.end - whole.start);
+    let edge = |number: usize| whole.start + (len * number as u128).div_ceil(shares as u128) as u64;
+    edge(number)..edge(number + 1)
+}
+
+struct CheckedRows<'a, 'c>(&'a mut dyn RowStream, usize, Option<&'a mut (dyn KeyCheck + 'c)>);
+
+impl RowStream for CheckedRows<'_, '_> {
+    fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
+        let rows = self.0.next_batch()?;
+        self.2.as_mut().zip(rows.as_ref()).map_or(Ok(()), |(check, rows)| check.check(self.1, rows))?;
+        Ok(rows)
+    }
+}
+
+/// Stops all lanes once one has failed.
+struct Together<'p>(&'p dyn Progress, AtomicBool);
+
+impl Progress for Together<'_> {
+    fn advance(&self, done: u64) {
+        self.0.advance(done);
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.1.load(Relaxed) || self.0.is_interrupted()
+    }
+}
+
+impl SortedRows<'_> {
+    /// Writes under the table's folder within `folder`, on the current thread pool.
+    /// For a part of the main table, it also gives the rows that lost, if an index needs to know.
+    pub(crate) fn write_regions(
+        &self,
+        table: usize,
+        regions: Range<u64>,
+        folder: &Place,
+        check: Option<&mut (dyn KeyCheck + '_)>,
+        progress: &dyn Progress,
+    ) -> Result<(TablePart, Option<RowSet>)> {
+        let rules = &self.job.tables[table];
+        let write = |regions: Range<u64>, lanes, check: Option<&mut (dyn KeyCheck + '_)>, progress: &dyn Progress| {
+            let mut rows = self.rows(table, &KeyRange::of_regions(&rules.splits, &regions), progress)?.one_of(lanes);
+            let mut checked = CheckedRows(&mut rows, table, check);
+            let files = write_lane(self.job, table, &mut checked, &folder.join(&rules.name.folder()), lanes, progress)?;
+            let rows_per_region = files.rows_per_region[regions.start as usize..regions.end as usize].into();
+            Ok((TablePart { rows: rows.counts(), families: files.families, rows_per_region }, rows.into_losers()))
+        };
+        let lanes =
+            rayon::current_num_threads().min(MAX_LANES).min(regions.clone().count()).min(self.max_ranges_at_once());
+        if lanes < 2 || check.is_some() || (table == 0 && self.job.has_losers_to_unindex()) {
+            return write(regions, 1, check, progress);
+        }
+
+        self.find_losers(table, progress)?;
+        let together = Together(progress, AtomicBool::new(false));
+        let outcomes = rayon::broadcast(|thread| {
+            let outcome = (thread.index() < lanes)
+                .then(|| write(share_of(regions.clone(), thread.index(), lanes), lanes, None, &together));
+            outcome.map(|outcome: Result<_>| outcome.inspect_err(|_| together.1.store(true, Relaxed)))
+        });
+        let mut outcomes: Vec<_> = outcomes.into_iter().flatten().collect();
+        // The failure, not what it did to the others.
+        outcomes.sort_by_key(|outcome| matches!(outcome, Err(Error::Interrupted)));
+        let mut parts = outcomes.into_iter().map(|outcome| outcome.map(|(part, _)| part));
+        Ok((parts.try_fold(TablePart::default(), |all, part| part.map(|part| all.followed_by(part)))?, None))
+    }
+}

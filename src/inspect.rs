@@ -1,10 +1,11 @@
 //! Finds and opens the HFiles under a path.
 
-use hfile_format::{CheckReport, Reader};
+use hfile_format::CheckReport;
 use rayon::prelude::*;
 
+pub use crate::build::open_hfile;
 use crate::build::{MANIFEST, REJECTS};
-use crate::storage::{Place, RangeReader};
+use crate::storage::Place;
 use crate::{Error, Progress, Result, Unit};
 
 /// Deeper than a build, or a table in HBase's own folder.
@@ -48,11 +49,6 @@ fn collect(folder: &Place, depth: usize, found: &mut Vec<Place>) -> Result<()> {
     }
     found.append(&mut files);
     Ok(())
-}
-
-pub fn open_hfile(place: &Place) -> Result<Reader<RangeReader>> {
-    Reader::open(RangeReader::new(place.open()?, 0, if place.is_local() { 64 << 10 } else { 1 << 20 }))
-        .map_err(|cause| Error::hfile(place, cause))
 }
 
 /// Checks every file on all cores. A fault in one does not keep the others from being checked.

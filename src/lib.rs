@@ -33,6 +33,7 @@ mod progress;
 pub mod regions;
 #[cfg(feature = "registry")]
 pub mod registry;
+mod resources;
 pub mod run;
 pub mod shard;
 pub mod size;
@@ -42,6 +43,7 @@ pub mod storage;
 mod threads;
 pub mod upload;
 mod value;
+mod vars;
 pub mod verify;
 mod versioned;
 mod words;

@@ -176,7 +176,7 @@ impl Registry {
         let filter = options
             .filter
             .as_ref()
-            .map(|sql| crate::job::expand_vars(sql, &options.vars, |value| value.into()).unwrap_or(sql.clone()));
+            .map(|sql| crate::vars::expand_vars(sql, &options.vars, |value| value.into()).unwrap_or(sql.clone()));
         let vars: String = options.vars.iter().map(|(name, value)| format!(", {name}={value}")).collect();
         let name = format!(
             "{} from {}{}{vars}",

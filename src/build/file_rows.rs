@@ -5,7 +5,6 @@ use std::ops::Range;
 use hfile_format::{Cell, CellKind, Checker, Key, Reader, common_prefix_len};
 
 use super::{FamilyManifest, FileManifest, RowStream};
-use crate::inspect::open_hfile;
 use crate::job::{Family, Job, OnNull};
 use crate::mapping::{Row, push_value};
 use crate::regions::KeyRange;
@@ -13,6 +12,11 @@ use crate::storage::{Place, RangeReader};
 use crate::{Error, Result};
 
 const BATCH_BYTES: usize = 1 << 20;
+
+pub fn open_hfile(place: &Place) -> Result<Reader<RangeReader>> {
+    Reader::open(RangeReader::new(place.open()?, 0, if place.is_local() { 64 << 10 } else { 1 << 20 }))
+        .map_err(|cause| Error::hfile(place, cause))
+}
 
 /// The rows of some families of one table, in a key range. A cell that the job would not have made is an error.
 pub(crate) struct FileRows<'a> {

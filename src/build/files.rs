@@ -1,27 +1,25 @@
 //! A stream of rows into one file for each region and family.
 //!
-//! The pool makes blocks, one thread appends them to files, and others close those,
+//! The pool makes blocks, a thread of the lane appends them to files, and others close those,
 //! so that no encoding waits for a disk or for HDFS.
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, Write};
 use std::ops::Range;
 use std::sync::mpsc;
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 use hfile_format::{FileAssembler, FileSummary};
-use xxhash_rust::xxh3::Xxh3;
 
 use super::blocks::{BlockMaker, Placed};
-use super::{FamilyManifest, FileManifest, RowStream};
+use super::{FamilyManifest, FileManifest, HashingWriter, RowStream};
 use crate::job::{Job, Table};
 use crate::mapping::{Layout, Row};
 use crate::regions::region_of;
-use crate::storage::{NewFile, Place};
+use crate::storage::Place;
 use crate::words::Binary;
 use crate::{Error, Progress, Result, join};
 
-/// HDFS takes half a second to close a file, nearly all of it waiting.
+/// HDFS takes half a second to close a file, nearly all of it waiting. Lanes share these, but have four at least.
 const CLOSING_AT_ONCE: usize = 16;
 
 pub struct TableFiles {
@@ -106,50 +104,6 @@ fn divide_by_region(rows: &[Row], splits: &[Binary]) -> Vec<(usize, Range<usize>
         start = end;
     }
     regions
-}
-
-/// Passes bytes on, and keeps their digest.
-pub(crate) struct HashingWriter {
-    file: io::BufWriter<Box<dyn NewFile>>,
-    hasher: Box<Xxh3>,
-}
-
-impl HashingWriter {
-    pub fn create(place: &Place) -> Result<Self> {
-        Ok(Self { file: io::BufWriter::with_capacity(256 << 10, place.create()?), hasher: Box::default() })
-    }
-
-    /// Makes the file durable, and gives its digest. A file that went over a network is read back and compared.
-    pub fn close(self, place: &Place) -> Result<String> {
-        let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
-        file.and_then(|file| file.close()).map_err(place.failed("write"))?;
-        let digest = format!("{:032x}", self.hasher.digest128());
-        if !place.is_local() && digest_of(place)? != digest {
-            return Err(place.failed("write")(io::Error::other("it reads back as other bytes than were sent")));
-        }
-        Ok(digest)
-    }
-}
-
-impl Write for HashingWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|&len| self.hasher.update(&bytes[..len]))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
-    }
-}
-
-/// The XXH3-128 of a file, in hex.
-pub(super) fn digest_of(place: &Place) -> Result<String> {
-    let (mut file, mut hasher) = (place.stream()?, Xxh3::new());
-    while let bytes @ [_, ..] = file.fill_buf().map_err(place.failed("read"))? {
-        hasher.update(bytes);
-        let len = bytes.len();
-        file.consume(len);
-    }
-    Ok(format!("{:032x}", hasher.digest128()))
 }
 
 struct OpenFile {

@@ -116,7 +116,7 @@ pub(crate) fn fill(
         }
         let read = shared.read.load(Relaxed).max(1);
         let left = total_rows.saturating_sub(read + reader.skipped_rows.load(Relaxed));
-        sorter.spill((sorter.len() as f64 * 1.05 * left as f64 / read as f64) as u64, progress)?;
+        sorter.spill((sorter.record_bytes() as f64 * 1.05 * left as f64 / read as f64) as u64, progress)?;
     }
     rayon::broadcast(|thread| lock(&workers[thread.index()]).filler.flush(&sorter))
         .into_iter()

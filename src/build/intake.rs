@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Totals;
+use super::{Resources, Totals};
 use crate::job::Job;
+use crate::mapping::Mapping;
 use crate::source::{Batch, Reader, Sampling};
 use crate::storage::Storage;
-use crate::{Error, Progress, Result, build::Resources, lock, mapping::Mapping};
+use crate::{Error, Progress, Result, lock};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Intake {

@@ -1,29 +1,31 @@
 //! A job into HFiles and a manifest, which appear by one rename or not at all.
 
 mod blocks;
+mod digest;
 mod file_rows;
 mod files;
 mod fill;
 mod intake;
 mod lanes;
 mod manifest;
-mod resources;
+mod part;
 mod row_set;
 mod rows;
 mod totals;
 
 use serde::Serialize;
 
+pub use crate::resources::Resources;
+pub(crate) use digest::HashingWriter;
+use digest::digest_of;
 pub(crate) use file_rows::FileRows;
-pub(crate) use files::HashingWriter;
-use files::digest_of;
+pub use file_rows::open_hfile;
 pub use files::{TableFiles, write_table};
 pub use fill::sort_rows;
 pub(crate) use fill::{fill, sort_some_rows};
 pub(crate) use intake::Intake;
-pub(crate) use lanes::{TablePart, share_of};
 pub use manifest::{FamilyManifest, FileManifest, MANIFEST, Manifest, REJECTS, RowCounts, TableManifest};
-pub use resources::Resources;
+pub(crate) use part::{TablePart, share_of};
 pub(crate) use row_set::RowSet;
 pub(crate) use rows::{REJECTS_TABLE, record_range};
 pub use rows::{RowStream, SortedRows, TableRows};

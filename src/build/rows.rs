@@ -140,7 +140,7 @@ impl TableRows<'_> {
         self.judge.losers
     }
 
-    /// `written` and `duplicates` are those of the rows given so far; the rest are the whole table's.
+    /// `written`, `duplicates` and `superseded` are those of the rows given so far; the rest are the whole table's.
     pub fn counts(&self) -> RowCounts {
         let Judge { rows, table, written, duplicates, superseded, .. } = self.judge;
         let Intake { read, matched, rejected, ref records, .. } = rows.intake;

@@ -1,5 +1,7 @@
 //! The flags that name clusters.
 
+use std::path::Path;
+
 use clap::Args;
 use hfilegen::hbase::Cluster;
 use hfilegen::job::{ClusterSpec, JobSpec};
@@ -19,15 +21,24 @@ pub struct ClusterFlags {
 }
 
 impl ClusterFlags {
-    pub fn apply(&self, spec: &mut JobSpec) {
+    pub fn apply(&self, spec: &mut JobSpec) -> Result<()> {
+        let choose = |word: &String| {
+            let is_meant =
+                |(name, stated): &&(String, ClusterSpec)| name == word || Path::new(&stated.conf) == Path::new(word);
+            match spec.clusters.iter().find(is_meant) {
+                Some(named) => Ok(named.clone()),
+                None if !spec.clusters.is_empty() && !word.contains(['/', ':', '$']) && !Path::new(word).exists() => {
+                    let names = spec.clusters.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+                    Err(Error::setting("--cluster", format!("`{word}` is no folder, and the job file has: {names}")))
+                }
+                None => Ok((word.clone(), ClusterSpec { conf: word.clone(), ..ClusterSpec::default() })),
+            }
+        };
         if !self.cluster.is_empty() {
-            let named = |name: &String| spec.clusters.iter().find(|(known, _)| known == name).cloned();
-            let unnamed = |location: &String| {
-                (location.clone(), ClusterSpec { conf: location.clone(), ..ClusterSpec::default() })
-            };
-            spec.clusters = self.cluster.iter().map(|name| named(name).unwrap_or_else(|| unnamed(name))).collect();
+            spec.clusters = self.cluster.iter().map(choose).collect::<Result<_>>()?;
         }
         spec.clusters.iter_mut().for_each(|(_, cluster)| cluster.max_rate = self.max_rate.or(cluster.max_rate));
+        Ok(())
     }
 }
 

@@ -49,7 +49,7 @@ pub struct GetFlags {
 impl GetFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let mut spec = self.values.file.spec()?;
-        self.clusters.apply(&mut spec);
+        self.clusters.apply(&mut spec)?;
         spec.table.name = self.table.or(spec.table.name);
         let (clusters, names) = (context.required_clusters(&spec)?, spec.table_names()?);
         let index = self.values.index.as_deref().map(|name| spec.index_position(name)).transpose()?;

@@ -233,9 +233,12 @@ impl JobFlags {
     }
 
     pub fn spec(self) -> Result<JobSpec> {
+        if let Some(file) = self.inputs.iter().find(|input| input.ends_with(".toml")) {
+            return Err(Error::setting(file, "a job file goes after --job"));
+        }
         let mut spec = self.file.spec()?;
         override_list(&mut spec.source.path, self.inputs);
-        self.clusters.apply(&mut spec);
+        self.clusters.apply(&mut spec)?;
         spec.clusters.retain(|_| !self.offline);
         self.source.apply(&mut spec);
         self.resources.apply(&mut spec);

@@ -125,7 +125,7 @@ pub struct LoadFlags {
 impl LoadFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let mut spec = self.file.spec()?;
-        self.clusters.apply(&mut spec);
+        self.clusters.apply(&mut spec)?;
         context.required_clusters(&spec)?;
         self.staging.apply(&mut spec)?;
         let options = self.staging.options(self.step.options(Method::BulkLoad, context)?);

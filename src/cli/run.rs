@@ -99,7 +99,7 @@ impl RunFlags {
         context.terminal.stop_within(STOP_WITHIN, context.ending.clone());
         let (file, mut spec) = (self.job.file.clone(), self.job.spec()?);
         self.staging.apply(&mut spec)?;
-        let dates = Dates::of(&spec, self.dates.range())?;
+        let dates = Dates::required_by(&spec, self.dates.range(), &context.terminal)?;
         let on_first =
             |spec: &JobSpec| dates.as_ref().map_or(spec.clone(), |dates| dates.spec_on(spec, dates.span.first));
         let clusters = context.required_clusters(&on_first(&spec))?;

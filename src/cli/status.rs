@@ -29,7 +29,13 @@ impl StatusFlags {
         let (spec, work) = (self.file.spec()?, self.work.folder(self.file.job.as_deref(), context)?);
         let table = self.file.job.is_some().then(|| spec.table_names()).transpose()?.map(|mut names| names.remove(0));
         // `--var dt=DATE` asks for that one date, as it does in `run`.
-        let one_date = Dates::of(&spec, None)?.map(|dates| (dates.from, dates.from));
+        let one_date = match self.file.job {
+            Some(_) if self.dates.range().is_none() => {
+                Dates::required_by(&spec, None, &context.terminal)?.map(|dates| dates.from)
+            }
+            _ => spec.vars.get("dt").and_then(|date| date.parse().ok()),
+        };
+        let one_date = one_date.map(|day| (day, day));
         let all =
             status(&work, table.as_ref(), &spec.vars, &context.addresses(&spec)?, self.dates.range().or(one_date))?;
 
@@ -73,5 +79,6 @@ fn describe(text: &mut String, series: &SeriesStatus) -> std::fmt::Result {
         };
         writeln!(text, "{}", line.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end())?;
     }
+    series.last_error.iter().try_for_each(|error| writeln!(text, "To mend first: {error}"))?;
     series.next_command.iter().try_for_each(|command| writeln!(text, "Next: {command}"))
 }

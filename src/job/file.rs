@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer};
 
 use super::settings::{BloomName, Codec, EncodingName, Framing};
-use super::{OnDuplicate, OnNull, expand_vars};
+use super::{OnDuplicate, OnNull};
 use crate::error::unknown_name;
 use crate::size::Size;
 use crate::source::Calendar;
 use crate::value::{ColumnType, Zone};
+use crate::vars::{expand_vars, var_names};
 use crate::words::Text;
 use crate::{Error, Result};
 
@@ -175,6 +176,26 @@ impl JobSpec {
             names.next().map_or(shown.into(), |name| shown.replace(error.message(), &unknown_name("key", name, names)))
         };
         Ok(Self { vars, ..toml::from_str(text).map_err(explain)? })
+    }
+
+    /// The table's, then those of its indexes.
+    pub(super) fn stated_splits(&self) -> impl Iterator<Item = &Option<String>> {
+        [&self.table.splits].into_iter().chain(self.index.iter().map(|index| &index.splits))
+    }
+
+    /// Whether `${name}` is in anything that decides the cells or their table.
+    pub(crate) fn mentions(&self, name: &str) -> bool {
+        let (source, table) = (&self.source, &self.table);
+        let computed = table.families.values().flat_map(|family| family.computed.values());
+        let indexes = self.index.iter().flat_map(|index| [&index.name, &index.rowkey]);
+        let single = [
+            source.filter.as_ref(),
+            table.name.as_ref(),
+            table.rowkey.as_ref(),
+            table.timestamp.as_ref().map(|text| &text.0),
+        ];
+        let mut texts = source.path.iter().chain(single.into_iter().flatten()).chain(computed).chain(indexes);
+        texts.any(|text| var_names(text).any(|other| other == name))
     }
 
     /// `text` with each `${name}` replaced.

@@ -7,7 +7,6 @@ mod names;
 mod resolve;
 mod settings;
 mod starter;
-mod vars;
 
 use std::collections::BTreeMap;
 
@@ -21,7 +20,6 @@ pub(crate) use resolve::INDEX_QUALIFIER;
 pub use resolve::{LiveFamily, LiveTable, Target};
 pub use settings::{BloomName, Codec, EncodingName, FileSettings, Framing};
 pub use starter::starter_job_file;
-pub(crate) use vars::{expand_vars, fill_in_var, var_names};
 
 use crate::source::Export;
 use crate::words::{Binary, word_enum};

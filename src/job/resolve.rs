@@ -11,6 +11,7 @@ use crate::size::{GIB, MIB, Size};
 use crate::source::ScanOptions;
 use crate::storage::Storage;
 use crate::value::{ColumnType, MILLI, Zone, parse_decimal, parse_moment};
+use crate::vars::expand_vars;
 use crate::{Error, Progress, Result};
 
 const MAX_INDEXES: usize = 63;
@@ -203,8 +204,7 @@ impl JobSpec {
     }
 
     fn fill_in_splits(&self, job: &mut Job, storage: &Storage, target: &Target, progress: &dyn Progress) -> Result<()> {
-        let stated = [&self.table.splits].into_iter().chain(self.index.iter().map(|index| &index.splits));
-        for (number, stated) in stated.enumerate() {
+        for (number, stated) in self.stated_splits().enumerate() {
             let setting = if number == 0 { "--splits" } else { "index.splits" };
             let parse = |text: &String| {
                 self.expand(setting, text)?.parse::<Splits>().map_err(|problem| Error::setting(setting, problem))
@@ -219,7 +219,7 @@ impl JobSpec {
                             number,
                             regions,
                             storage,
-                            &crate::build::Resources::of(self)?,
+                            &crate::resources::Resources::of(self)?,
                             progress,
                         )
                     })?,

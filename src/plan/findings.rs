@@ -1,5 +1,6 @@
 //! Known faults of key design and table layout, each with its fix.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 
@@ -8,9 +9,10 @@ use serde::Serialize;
 use super::Plan;
 use super::key_shape::KeyShape;
 use super::sample::KeySample;
-use crate::build::{Manifest, Resources};
-use crate::job::{Job, Role, Table};
+use crate::build::Manifest;
+use crate::job::{Job, OnDuplicate, Role, Table};
 use crate::regions::{region_of, skew};
+use crate::resources::Resources;
 use crate::size::Size;
 use crate::storage::{Place, free_space};
 use crate::words::Binary;
@@ -104,6 +106,19 @@ pub(super) fn findings_of_plan(
                 table,
                 problem,
                 "start the key with substr(md5(...), 0, 4) or salt(..., 16)",
+            ));
+        }
+        let repeats = share(keys.len() - keys.iter().collect::<HashSet<_>>().len());
+        if repeats > 0.01 && job.on_duplicate == OnDuplicate::Fail {
+            let problem = format!(
+                "{:.0}% of the sampled keys repeat, which stops the build unless their rows are identical",
+                repeats * 100.0
+            );
+            findings.push(finding(
+                "repeated-keys",
+                table,
+                problem,
+                "add the column that tells the rows apart to the key, or set --on-duplicate",
             ));
         }
         findings.extend(of_spread(table, &planned.rows_per_region, sample.step));

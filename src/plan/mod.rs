@@ -14,9 +14,9 @@ pub(crate) use sample::sampled_splits;
 pub use statements::{create_statement, hive_ddl};
 
 use self::sample::{KeySample, SizeSample};
-use crate::build::Resources;
 use crate::job::{Job, TableName};
 use crate::regions::{region_of, skew};
+use crate::resources::Resources;
 use crate::storage::{Place, Storage};
 use crate::{Progress, Result};
 

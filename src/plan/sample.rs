@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use hfile_format::{Cell, CellKind, Key, Writer};
 
-use crate::build::Resources;
 use crate::job::Job;
 use crate::mapping::{Binder, Expr, Layout, Mapped, Mapping, Row, Scope, Template, Term};
+use crate::resources::Resources;
 use crate::size::MIB;
 use crate::sort::Record;
 use crate::source::{Batch, PLACES, Reader, Sampling};

@@ -11,6 +11,9 @@ use crate::shard::Shards;
 use crate::storage::Place;
 use crate::{Error, Result};
 
+/// Within its scratch folder.
+const BUILD: &str = "build";
+
 pub(super) struct Batch<'a> {
     pub run: &'a Run<'a>,
     pub series: &'a Series,
@@ -53,9 +56,16 @@ impl<'a> Batch<'a> {
         };
         let was_done = self.is_done(&receipt);
         let mut state = State { receipt, clusters: self.run.clusters.iter().collect(), errors: Vec::new() };
-        let worked = if was_done { Ok(()) } else { self.work(&mut state) };
+        let worked =
+            self.drop_clusters(&mut state.receipt).and_then(|()| if was_done { Ok(()) } else { self.work(&mut state) });
         state.errors.extend(worked.and_then(|()| self.clean_up(&state.receipt)).err());
         Outcome { name, receipt_file, receipt: Some(state.receipt), was_done, errors: state.errors }
+    }
+
+    fn drop_clusters(&self, receipt: &mut Receipt) -> Result<()> {
+        let dropped = receipt.clusters.iter_mut().filter(|record| self.run.dropped_clusters.contains(&record.name));
+        let newly = dropped.map(|record| std::mem::replace(&mut record.is_dropped, true)).filter(|was| !was).count();
+        if newly > 0 { self.save(receipt) } else { Ok(()) }
     }
 
     pub fn save(&self, receipt: &Receipt) -> Result<()> {
@@ -63,11 +73,11 @@ impl<'a> Batch<'a> {
     }
 
     pub fn scratch(&self) -> Place {
-        self.series.beside_receipt(self.span, "work")
+        self.series.scratch(self.span)
     }
 
     pub fn build_folder(&self) -> Place {
-        self.run.given_build.clone().unwrap_or_else(|| self.scratch().join("build"))
+        self.run.given_build.clone().unwrap_or_else(|| self.scratch().join(BUILD))
     }
 
     /// A name beside the receipt that no other attempt has.
@@ -83,20 +93,18 @@ impl<'a> Batch<'a> {
         self.run.clusters.iter().all(|cluster| self.is_enough(receipt.stage_on(&cluster.identity())))
     }
 
-    /// The receipt to go on with. It is saved only once there is work to do.
+    /// The receipt to go on with, or a new one.
     fn take_up(&self) -> Result<Receipt> {
         let Run { storage, progress, .. } = *self.run;
         let place = self.series.receipt(self.span);
         let Some(mut receipt) = Receipt::read(&place)? else { return self.start_anew(None) };
         let was_outdated = std::mem::take(&mut receipt.is_outdated);
-        // An export is often dropped once it is loaded.
-        let is_gone = !was_outdated && self.is_done(&receipt) && receipt.job.source.is_gone(storage, progress)?;
-        let change = if is_gone { None } else { self.spec.change_from(&receipt.job, storage, progress)? };
+        let is_settled =
+            !was_outdated && !self.run.again && self.is_done(&receipt) && self.was_export_dropped(&receipt.job)?;
+        let change = if is_settled { None } else { self.spec.change_from(&receipt.job, storage, progress)? };
         receipt.is_outdated =
             receipt.has_written() && change.is_some_and(|change| was_outdated || change == Change::Input);
-        let known = receipt.clusters.len();
-        receipt.clusters.retain(|record| !self.run.dropped_clusters.contains(&record.name));
-        if receipt.is_outdated != was_outdated || receipt.clusters.len() < known {
+        if receipt.is_outdated != was_outdated {
             self.save(&receipt)?;
         }
         if change
@@ -107,10 +115,11 @@ impl<'a> Batch<'a> {
         match change {
             Some(change) if receipt.has_written() && !self.run.again => Err(change.error(
                 &place,
-                "since this was loaded. To load it again, use --again; rows that only the old one gave stay in the table",
+                &format!("since this was loaded. To load it again, use {}--again; rows that only the old one gave stay in the table", self.range_flags()),
             )),
             Some(change) => {
-                progress.warn(&format!("{} has changed, so {} starts anew", change.subject(), name_of(self.span)));
+                let left_behind = if receipt.has_written() { ". `verify --whole-table` finds rows that only the old load had" } else { "" };
+                progress.warn(&format!("{} has changed, so {} starts anew{left_behind}", change.subject(), name_of(self.span)));
                 self.start_anew(Some(receipt))
             }
             None if receipt.stated_layout != self.spec.stated_layout() && !self.is_done(&receipt) => {
@@ -123,17 +132,35 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// As often happens once it is loaded, to all of it or to a batch's oldest dates.
+    fn was_export_dropped(&self, job: &Job) -> Result<bool> {
+        let (Run { storage, progress, .. }, now, then) = (self.run, self.spec.scan_options()?, &job.source.options);
+        let inputs =
+            now.inputs.iter().map(|input| Ok(storage.place(input)?.to_string())).collect::<Result<Vec<_>>>()?;
+        let is_batch = self.span.is_some_and(|span| span.first < span.last);
+        Ok(inputs == then.inputs
+            && now.filter == then.filter
+            && job.source.was_dropped(is_batch, job.started_at, storage, *progress)?)
+    }
+
     /// `--again` and `overwrite` must not reach dates that the user did not name.
     fn refuse_other_dates(&self) -> Result<()> {
         let Some((dates, span)) = self.run.dates.zip(self.span) else { return Ok(()) };
         if dates.span.first <= span.first && span.last <= dates.span.last {
             return Ok(());
         }
-        let [from, to] = [span.first, span.last].map(|date| dates.from.on(date));
         Err(Error::setting(
             span,
-            format!("these dates are one load. To go over all of them, give --from {from} --to {to}"),
+            format!("these dates are one load. To go over all of them, give {}", self.range_flags().trim_end()),
         ))
+    }
+
+    /// Those that name this batch, with a space after them; nothing for a single date.
+    fn range_flags(&self) -> String {
+        let batch = self.run.dates.zip(self.span).filter(|(_, span)| span.first < span.last);
+        batch.map_or(String::new(), |(dates, span)| {
+            format!("--from {} --to {} ", dates.from.on(span.first), dates.from.on(span.last))
+        })
     }
 
     fn resolve(&self, started_at: Option<i64>) -> Result<Job> {
@@ -160,6 +187,7 @@ impl<'a> Batch<'a> {
             let carry_over = |old: ClusterRecord| ClusterRecord {
                 stage: stage(&old),
                 staged: old.staged,
+                is_dropped: old.is_dropped,
                 ..ClusterRecord::pending(&old.name, &old.address)
             };
             receipt.clusters = earlier.clusters.into_iter().map(carry_over).collect();
@@ -168,8 +196,8 @@ impl<'a> Batch<'a> {
     }
 
     pub fn discard_work(&self, span: Option<Span>) -> Result<()> {
-        let scratch = self.series.beside_receipt(span, "work");
-        let build = scratch.join("build");
+        let scratch = self.series.scratch(span);
+        let build = scratch.join(BUILD);
         Shards::discard(&build, self.run.storage)?;
         if let Ok(manifest) = Manifest::read(&build) {
             manifest.remove(&build)?;
@@ -198,6 +226,8 @@ impl<'a> Batch<'a> {
             self.verify(state)
         };
         let outcome = steps();
+        let error = outcome.as_ref().err().or(state.errors.first()).map(Error::to_string);
+        state.receipt.attempts.last_mut().into_iter().for_each(|attempt| attempt.error = error.clone());
         outcome.and(self.save(&state.receipt))
     }
 
@@ -222,7 +252,9 @@ impl<'a> Batch<'a> {
 
     /// Once every cluster has verified, only the receipt and the rows that were set aside stay.
     fn clean_up(&self, receipt: &Receipt) -> Result<()> {
-        if !self.is_done(receipt) || receipt.clusters.iter().any(|record| record.stage != Stage::Verified) {
+        if !self.is_done(receipt)
+            || receipt.clusters.iter().any(|record| record.stage != Stage::Verified && !record.is_dropped)
+        {
             return Ok(());
         }
         let (build, rejects) = (self.build_folder(), self.series.beside_receipt(self.span, REJECTS));

@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use jiff::civil::Date;
 
-use crate::job::{JobSpec, fill_in_var, var_names};
+use crate::job::JobSpec;
+use crate::vars::{fill_in_var, var_names};
 use crate::words::stored_as_text;
-use crate::{Error, Result};
+use crate::{Error, Progress, Result};
 
 const SPELLINGS: [&str; 3] = ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"];
 
@@ -119,6 +120,23 @@ impl Dates {
             return Err(Error::setting("--from", problem));
         };
         Ok(Some(Self { var, from, span: Span::new(from, to)? }))
+    }
+
+    /// As [`of`](Self::of), where a date that the job ignores would pass for loaded.
+    pub fn required_by(spec: &JobSpec, range: Option<(Day, Day)>, progress: &dyn Progress) -> Result<Option<Self>> {
+        let dates = Self::of(spec, range)?;
+        for (name, value) in spec.vars.iter().filter(|_| dates.is_none()) {
+            if value.parse::<Day>().is_ok() && !spec.mentions(name) {
+                let problem = format!(
+                    "the job does not use it, so it would take the same rows on every date. Put ${{{name}}} into its path"
+                );
+                return Err(Error::setting(format_args!("--var {name}"), problem));
+            }
+            if let (Err(problem), "dt") = (value.parse::<Day>(), name.as_str()) {
+                progress.warn(&format!("{problem}, so its receipt is kept apart from those of dates"));
+            }
+        }
+        Ok(dates)
     }
 
     pub fn spec_on(&self, spec: &JobSpec, date: Date) -> JobSpec {

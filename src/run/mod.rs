@@ -78,6 +78,11 @@ impl Run<'_> {
         if !self.work.is_local() {
             return Err(Error::setting("--work", "it must be a local folder, since it holds the lock"));
         }
+        let mut named =
+            self.clusters.iter().map(|cluster| &cluster.name).chain(self.later_clusters.iter().map(|(name, _)| name));
+        if let Some(name) = named.find(|name| self.dropped_clusters.contains(name)) {
+            return Err(Error::setting("--drop-cluster", format!("the job still has {name}; take it out there first")));
+        }
         let Some(dates) = self.dates else {
             let series = Series::of(self.spec, None, self.work, self.storage)?;
             let _locks = series.lock(None)?;

@@ -83,6 +83,9 @@ pub struct ClusterRecord {
     pub stage: Stage,
     /// When it reached that.
     pub since: String,
+    /// Whether the user has said that it no longer counts.
+    #[serde(default)]
+    pub is_dropped: bool,
     /// What stopped the last attempt there.
     pub error: Option<String>,
     /// A copy of the build that has yet to be removed.
@@ -105,6 +108,8 @@ pub struct Attempt {
     pub job_file: Option<String>,
     /// Each setting that lifts a safe default.
     pub overrides: Vec<String>,
+    /// What stopped it, unless it was killed.
+    pub error: Option<String>,
 }
 
 pub(super) fn now() -> String {
@@ -119,6 +124,7 @@ impl ClusterRecord {
             address,
             stage,
             since,
+            is_dropped: false,
             error: None,
             staged: None,
             left_out: Vec::new(),
@@ -173,8 +179,9 @@ impl Receipt {
     /// Adds a cluster that is new, and forgets one whose name now stands for another.
     pub(super) fn expect_cluster(&mut self, name: &str, address: &str) {
         self.clusters.retain(|record| record.name != name || record.address == address);
-        if self.clusters.iter().all(|record| record.address != address) {
-            self.clusters.push(ClusterRecord::pending(name, address));
+        match self.clusters.iter_mut().find(|record| record.address == address) {
+            Some(record) => record.is_dropped = false,
+            None => self.clusters.push(ClusterRecord::pending(name, address)),
         }
     }
 

@@ -67,7 +67,11 @@ impl Series {
         receipt_in(&self.folder, span)
     }
 
-    /// Such as `2024-01-15.work`.
+    pub fn scratch(&self, span: Option<Span>) -> Place {
+        self.beside_receipt(span, "work")
+    }
+
+    /// Such as `2024-01-15.lock`.
     pub fn beside_receipt(&self, span: Option<Span>, ending: &str) -> Place {
         self.folder.join(&format!("{}.{ending}", name_of(span)))
     }

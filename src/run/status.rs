@@ -17,7 +17,8 @@ pub struct SeriesStatus {
     pub name: String,
     pub clusters: Vec<String>,
     pub dates: Vec<DateStatus>,
-    /// For the first date that is not proven.
+    /// These two are for the first date that is not proven.
+    pub last_error: Option<String>,
     pub next_command: Option<String>,
 }
 
@@ -91,7 +92,11 @@ fn of_series(
     work: &Place,
 ) -> Result<SeriesStatus> {
     let mut clusters = named.to_vec();
-    for record in summaries.iter().flat_map(|summary| &summary.receipt.clusters).filter(|_| named.is_empty()) {
+    for record in summaries
+        .iter()
+        .flat_map(|summary| &summary.receipt.clusters)
+        .filter(|record| named.is_empty() && !record.is_dropped)
+    {
         let is_new = clusters.iter().all(|(_, address)| *address != record.address);
         clusters.extend(is_new.then(|| (record.name.clone(), record.address.clone())));
     }
@@ -123,15 +128,25 @@ fn of_series(
         }
     };
     let dates: Vec<DateStatus> = days.iter().map(status_of).collect();
-    let next_command = dates.iter().position(|date| !date.is_proven()).and_then(|at| match summary_of(days[at]) {
-        Some(summary) => summary.receipt.attempts.last().map(command_to_finish),
+    let unproven = dates.iter().position(|date| !date.is_proven());
+    let last_error = unproven.and_then(|at| summary_of(days[at])?.receipt.attempts.last()?.error.clone());
+    let next_command = unproven.and_then(|at| match summary_of(days[at]) {
+        Some(Summary { receipt, .. }) => {
+            Some(command_to_finish(receipt.attempts.last()?) + if receipt.is_outdated { " --again" } else { "" })
+        }
         None => {
             let missing = dates[at..].iter().take_while(|date| date.stages.is_none()).count();
             let gap = Span { first: days[at]?.first, last: days[at + missing - 1]?.first };
             command_to_start(&summaries.last()?.receipt, gap, work)
         }
     });
-    Ok(SeriesStatus { name, clusters: clusters.into_iter().map(|(name, _)| name).collect(), dates, next_command })
+    Ok(SeriesStatus {
+        name,
+        clusters: clusters.into_iter().map(|(name, _)| name).collect(),
+        dates,
+        last_error,
+        next_command,
+    })
 }
 
 /// The last attempt's, less what keeps it from proving all rows on all clusters, and what should be chosen anew.

@@ -88,12 +88,8 @@ impl Sorter {
     }
 
     /// The bytes of records in all runs.
-    pub fn len(&self) -> u64 {
+    pub fn record_bytes(&self) -> u64 {
         lock(&self.in_memory).iter().chain(&self.on_disk).map(Run::record_bytes).sum()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 
     fn add(&self, run: Run) {

@@ -1,6 +1,6 @@
 //! An export, fixed: its files, and one schema for them all. Every footer is read before any work starts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::convert::Calendar;
 use super::filter::Filter;
 use super::footer::Footer;
-use super::listing::Listing;
+use super::listing::{Listing, NO_SUCH_INPUT};
 use super::partition::Partition;
 use super::schema::{FileFacts, Schema};
 use crate::error::unknown_name;
@@ -173,13 +173,35 @@ impl Export {
         }
     }
 
-    /// Whether an input is missing now, or all their files are.
-    pub(crate) fn is_gone(&self, storage: &Storage, progress: &dyn Progress) -> Result<bool> {
-        match list(&self.options, &self.partition_types, storage, progress) {
-            Ok(listing) => Ok(listing.files.is_empty() && !self.files.is_empty()),
-            Err(Error::Setting { .. }) => Ok(true),
-            Err(other) => Err(other),
+    /// Whether its files are gone or, if `in_part`, whole folders of them, with none of the rest written after `since`.
+    pub(crate) fn was_dropped(
+        &self,
+        in_part: bool,
+        since: i64,
+        storage: &Storage,
+        progress: &dyn Progress,
+    ) -> Result<bool> {
+        let mut left = HashMap::new();
+        for input in &self.options.inputs {
+            let options = ScanOptions { inputs: vec![input.clone()], ..self.options.clone() };
+            match list(&options, &self.partition_types, storage, progress) {
+                Ok(listing) => {
+                    left.extend(listing.files.into_iter().map(|found| (found.place.to_string(), found.entry)))
+                }
+                Err(Error::Setting { problem, .. }) if problem == NO_SUCH_INPUT => {}
+                Err(other) => return Err(other),
+            }
         }
+        let folder = |url: &str| url.rsplit_once('/').unwrap_or_default().0.to_owned();
+        let folders: HashSet<String> = left.keys().map(|url| folder(url)).collect();
+        let (kept, gone): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| folders.contains(&folder(&file.url)));
+        let is_untouched = |file: &&ExportFile| {
+            left.get(&file.url).is_some_and(|entry| entry.len == file.len && entry.modified as i64 <= since)
+        };
+        Ok(!gone.is_empty()
+            && (in_part || left.is_empty())
+            && kept.len() == left.len()
+            && kept.iter().all(is_untouched))
     }
 
     /// Whether both found the same files, untouched in between.

@@ -11,6 +11,7 @@ use crate::{Error, Progress, Result};
 
 /// Deeper than any table, so it is a link that leads in a circle.
 const MAX_DEPTH: usize = 32;
+pub(super) const NO_SUCH_INPUT: &str = "there is no such file or folder";
 const COPYING: &str = "._COPYING_";
 const HOW_TO_EXPORT: &str = "Export it first, as with INSERT OVERWRITE DIRECTORY '...' STORED AS PARQUET SELECT ...";
 
@@ -52,7 +53,7 @@ impl Listing {
         for input in inputs {
             let roots = expand(storage.place(input)?)?;
             if roots.is_empty() {
-                return Err(Error::setting(input, "there is no such file or folder"));
+                return Err(Error::setting(input, NO_SUCH_INPUT));
             }
             for (root, entry, depth) in roots {
                 let folder = if entry.is_folder { Some(root.clone()) } else { root.parent() };

@@ -152,7 +152,11 @@ impl TableCheck<'_> {
                 &mut TableScan::new(&self.table, comparison, range.clone(), self.reply_bytes),
                 |row, stored| match row {
                     Some(row) => compare(&mut tally, row, stored),
-                    None => stored.map_or(Ok(()), |stored| extras.add(&mut tally, stored)),
+                    None => {
+                        // Other days' rows count for nothing, but take most of the time.
+                        self.progress.advance(0);
+                        stored.map_or(Ok(()), |stored| extras.add(&mut tally, stored))
+                    }
                 },
             )?;
             extras.flush(&mut tally)?;

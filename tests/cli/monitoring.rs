@@ -44,3 +44,16 @@ fn receipts_of_every_released_version_open() {
     let stages: Vec<_> = dates.iter().map(|date| (date["rows"].as_u64(), date["stages"][0].as_str())).collect();
     assert_eq!(stages, [(Some(20), Some("verified")), (Some(30), Some("verified")), (Some(40), Some("sampled"))]);
 }
+
+#[test]
+fn a_date_that_the_job_ignores_or_a_mistyped_cluster_is_refused() {
+    let shell = Shell::new();
+    shell.write("job.toml", "source.path = 'in/dt=2024-01-01'\ntable.rowkey = '${k}'\nclusters.primary.conf = 'conf'");
+    for command in ["run", "status"] {
+        shell.run(&format!("hfilegen {command} --job job.toml --var dt=2024-01-02")).fails(2, &["does not use it"]);
+    }
+    shell.run("hfilegen run --job job.toml --cluster primry").fails(2, &["the job file has: primary"]);
+    shell.run("hfilegen plan job.toml").fails(2, &["after --job"]);
+    let planned = shell.run(r#"hfilegen plan "$FIXTURES/ledger" --rowkey 'md5(${biz_no})_${biz_no}'"#).ok();
+    assert!(planned.stdout.contains("repeated-keys: in table, 50%"), "{}", planned.stdout);
+}

@@ -86,7 +86,7 @@ fn what_only_all_shares_together_show_still_stops_the_build() {
         shell.run("hfilegen shard work out merge-0").fails(1, words);
         shell
             .run("hfilegen shard prepare in --rowkey '${v}' --tasks 2 --out out")
-            .fails(2, &["the job has changed", "discard"]);
+            .fails(2, &["their keys) has changed", "discard"]);
         shell.run("hfilegen shard discard out").ok();
         assert_eq!(shell.list(""), ["in"]);
     }

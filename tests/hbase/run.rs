@@ -76,11 +76,26 @@ fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
     {
         shell.run(next).ok();
     }
-    assert_eq!(each(&shell.run(&format!("rm -r in; {backfill}")).ok().json(), "/was_done"), json!(vec![true; 5]));
+    shell.run(&format!("rm -r in/dt=20240101; {backfill}")).ok();
+    shell
+        .run(&format!("mv in other; {RUN} --var dt=20240103 'other/dt=${{dt}}'"))
+        .fails(2, &["the job (its path) has changed"]);
+    assert_eq!(each(&shell.run(&backfill).ok().json(), "/was_done"), json!(vec![true; 5]));
     shell.run("hfilegen status --job job.toml").ok();
     assert_eq!((rows_in("backfill"), STANDBY.ask(&["scan", "backfill"])), (21, CLUSTER.ask(&["scan", "backfill"])));
     assert!(shell.list("job.work/backfill").iter().all(|name| name.ends_with(".json") || name == "notes"));
     assert_eq!(shell.read("job.work/backfill/notes"), "mine");
+}
+
+#[test]
+fn an_empty_day_needs_leave_only_once() {
+    let shell = job("holiday", 1, BY_PATH);
+    export(&shell, [1, 3]);
+    let days = format!("{RUN} --from 20240101 --to 20240103");
+    shell.run(&format!("mkdir in/dt=20240102; {days}")).fails(1, &["--allow-empty"]);
+    shell.run(&format!("{days} --allow-empty; {days}; hfilegen status --job job.toml")).ok();
+    shell.run(&format!("{RUN} --var dt=20240101 --expect-rows 7")).fails(2, &["expected rows"]);
+    assert_eq!(rows_in("holiday"), 4);
 }
 
 #[test]
@@ -106,11 +121,11 @@ fn a_change_starts_unloaded_work_anew_and_stops_loaded_work() {
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2, 2])), ("v", ints([1, 2, 3]))]);
     shell.run(&run).fails(1, &["two different rows"]);
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2])), ("v", ints([1, 2]))]);
-    assert!(shell.run(&run).ok().stderr.contains("the export has changed"));
+    assert!(shell.run(&run).ok().stderr.contains("the export (its files"));
 
-    shell.run(&format!("{run} --exclude v")).fails(2, &["the job has changed", "--again"]);
+    shell.run(&format!("{run} --exclude v")).fails(2, &["the job (its columns) has changed", "--again"]);
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2, 3])), ("v", ints([1, 7, 3]))]);
-    shell.run(&run).fails(1, &["the export has changed", "--again"]);
+    shell.run(&run).fails(1, &["the export (its files", "--again"]);
     assert!(shell.run("hfilegen status --job job.toml").fails(1, &[]).stdout.contains("outdated"));
     shell.run(&format!("{run} --again")).fails(1, &["other values"]);
     shell.run(&format!("{run} --exclude v")).fails(2, &["--again"]);
@@ -159,7 +174,7 @@ fn what_can_fail_early_does_and_a_cluster_that_is_down_holds_nobody_back() {
     let result = shell.run(&format!("{run} --create-table --json")).fails(3, &["on down"]).json();
     let stages: Vec<_> =
         result["batches"][0]["clusters"].as_array().unwrap().iter().map(|it| it["stage"].clone()).collect();
-    assert_eq!((stages, rows_in("early")), (vec!["pending".into(), "verified".into()], 1));
+    assert_eq!((stages, rows_in("early")), (vec!["verified".into(), "pending".into()], 1));
     shell.run(&format!("sed -i /clusters.down/d job.toml; {run}; test -e job.work/early/2024-01-01.work/build")).ok();
     shell.run("hfilegen status --work job.work").fails(1, &["1 date"]);
     shell.run(&format!("{run} --drop-cluster down; test ! -e job.work/early/2024-01-01.work")).ok();

@@ -9,9 +9,9 @@ use sqlparser::tokenizer::Token;
 
 use super::like::Like;
 use super::{FALSE, Filter, NULL, Operand, Predicate, Reading, TRUE};
-use crate::job::expand_vars;
 use crate::source::ScanOptions;
 use crate::value::{ColumnType, Scalar, Zone, parse_decimal, parse_moment};
+use crate::vars::expand_vars;
 use crate::{Error, Result};
 
 /// Bounds the depth of the parser's tree, which is freed recursively.

@@ -1,0 +1,52 @@
+//! A file's digest, which is also its name: taken while it is written, or by reading it.
+
+use std::io::{self, BufRead, Write};
+
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::Result;
+use crate::storage::{NewFile, Place};
+
+/// Passes bytes on, and keeps their digest.
+pub(crate) struct HashingWriter {
+    file: io::BufWriter<Box<dyn NewFile>>,
+    hasher: Box<Xxh3>,
+}
+
+impl HashingWriter {
+    pub fn create(place: &Place) -> Result<Self> {
+        Ok(Self { file: io::BufWriter::with_capacity(256 << 10, place.create()?), hasher: Box::default() })
+    }
+
+    /// Makes the file durable, and gives its digest. A file that went over a network is read back and compared.
+    pub fn close(self, place: &Place) -> Result<String> {
+        let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
+        file.and_then(|file| file.close()).map_err(place.failed("write"))?;
+        let digest = format!("{:032x}", self.hasher.digest128());
+        if !place.is_local() && digest_of(place)? != digest {
+            return Err(place.failed("write")(io::Error::other("it reads back as other bytes than were sent")));
+        }
+        Ok(digest)
+    }
+}
+
+impl Write for HashingWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).inspect(|&len| self.hasher.update(&bytes[..len]))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// The XXH3-128 of a file, in hex.
+pub(super) fn digest_of(place: &Place) -> Result<String> {
+    let (mut file, mut hasher) = (place.stream()?, Xxh3::new());
+    while let bytes @ [_, ..] = file.fill_buf().map_err(place.failed("read"))? {
+        hasher.update(bytes);
+        let len = bytes.len();
+        file.consume(len);
+    }
+    Ok(format!("{:032x}", hasher.digest128()))
+}

@@ -76,7 +76,7 @@ def scale(binary: str, folder: Path) -> None:
     for memory in ("1GiB", "256MiB"):
         small = limited_build(binary, folder, ledger(10_000_000), *JOB, "--memory", memory)
         report(f"10 million rows, {memory}", small)
-        large = limited_build(binary, folder, ledger(100_000_000), *JOB, "--memory", memory)
+        large = limited_build(binary, folder, ledger(50_000_000), ledger(50_000_000, seed=2), *JOB, "--memory", memory)
         spilled = json.loads(large.stdout)["sort"]["spilled_bytes"] / 2**30
         note = f"{large.cpu_seconds / small.cpu_seconds:.1f} times the CPU time; {spilled:.1f} GiB spilled"
         report(f"100 million rows, {memory}", large, note)

@@ -89,8 +89,14 @@ impl Cluster<'_> {
         let Some(schema) = reply.table_schema.first() else { return Ok(None) };
         let max_file_size = text(&schema.attributes, "MAX_FILESIZE").or(self.config.get("hbase.hregion.max.filesize"));
         let family = |family: &ColumnFamilySchema| (String::from_utf8_lossy(&family.name).into(), live_family(family));
+        // A table that is being created has its descriptor before its regions.
+        let regions =
+            self.retrying(format_args!("find the regions of {name}"), || match self.read_regions(name)? {
+                none if none.is_empty() => Err(Failure::Passing("it has none yet".into())),
+                regions => Ok(regions),
+            })?;
         Ok(Some(LiveTable {
-            splits: self.table(name).splits()?,
+            splits: regions.into_iter().skip(1).map(|region| region.range.start).collect(),
             max_file_size: max_file_size.and_then(|size| size.parse().ok()),
             families: schema.column_families.iter().map(family).collect(),
         }))

@@ -14,6 +14,8 @@ pub(super) const PUT: i32 = 2;
 pub(super) const DELETE: i32 = 3;
 pub(super) const SYNC_WAL: i32 = 3;
 pub(super) const REGION_OPEN: i32 = 3;
+pub(super) const TABLE_ENABLED: i32 = 0;
+pub(super) const TABLE_ENABLING: i32 = 3;
 pub(super) const PROCEDURE_RUNNING: i32 = 1;
 
 // RPC.proto

@@ -7,7 +7,7 @@ use prost::Message;
 use super::Cluster;
 use super::data::{Query, StoredRow};
 use super::failure::{Attempt, Failure};
-use super::proto::{self, REGION_NAME, RegionInfo, RegionSpecifier, TableState};
+use super::proto::{self, REGION_NAME, RegionInfo, RegionSpecifier, TABLE_ENABLED, TABLE_ENABLING, TableState};
 use crate::job::TableName;
 use crate::regions::KeyRange;
 use crate::words::Binary;
@@ -46,7 +46,8 @@ impl Cluster<'_> {
         TableClient { cluster: self, name: name.clone(), regions: Mutex::default() }
     }
 
-    fn read_regions(&self, table: &TableName) -> Attempt<Vec<Region>> {
+    /// There are none if meta does not know the table.
+    pub(super) fn read_regions(&self, table: &TableName) -> Attempt<Vec<Region>> {
         let meta = Region { name: b"hbase:meta,,1".into(), range: KeyRange::ALL, server: self.meta_server()? };
         let name = table.to_string();
         let name = name.strip_prefix("default:").unwrap_or(&name);
@@ -58,13 +59,12 @@ impl Cluster<'_> {
             (rows, has_more) = self.scan_region(&meta, &range, &Query::default(), 5000)?;
             let is_new = |row: &&StoredRow| regions.last().is_none_or(|last| last.name != row.key());
             for row in rows.iter().filter(is_new).collect::<Vec<_>>() {
-                if row
-                    .value(b"table", b"state")
-                    .map(TableState::decode)
-                    .transpose()?
-                    .is_some_and(|table| table.state != 0)
-                {
-                    return Err(Failure::Final(format!("the table {table} is not enabled")));
+                match row.value(b"table", b"state").map(TableState::decode).transpose()?.map(|table| table.state) {
+                    None | Some(TABLE_ENABLED) => {}
+                    Some(TABLE_ENABLING) => {
+                        return Err(Failure::Passing(format!("the table {table} is not enabled yet")));
+                    }
+                    Some(_) => return Err(Failure::Final(format!("the table {table} is not enabled"))),
                 }
                 let Some(info) = row.value(b"info", b"regioninfo").and_then(|info| info.strip_prefix(b"PBUF")) else {
                     continue;
@@ -86,11 +86,11 @@ impl Cluster<'_> {
         let open = Binary::default();
         let starts = regions.iter().map(|region| &region.range.start).chain([&open]);
         let ends = [&open].into_iter().chain(regions.iter().map(|region| &region.range.end));
-        match regions.is_empty() {
-            true => Err(Failure::Final(format!("there is no table {table}"))),
-            false if starts.eq(ends) => Ok(regions),
-            false => Err(Failure::Passing(format!("the regions of {table} have a gap or an overlap"))),
+        let is_whole = starts.eq(ends);
+        if regions.is_empty() || is_whole {
+            return Ok(regions);
         }
+        Err(Failure::Passing(format!("the regions of {table} have a gap or an overlap")))
     }
 }
 
@@ -100,7 +100,11 @@ impl TableClient<'_> {
         if regions.is_empty() {
             *regions = Arc::new(self.cluster.read_regions(&self.name)?);
         }
-        Ok(regions.clone())
+        if regions.is_empty() {
+            Err(Failure::Final(format!("there is no table {}", self.name)))
+        } else {
+            Ok(regions.clone())
+        }
     }
 
     /// As they are now.

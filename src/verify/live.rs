@@ -9,11 +9,12 @@ use crate::hbase::{Cluster, REPLY_BYTES, Region, TableClient};
 use crate::job::Job;
 use crate::json_lines::JsonLines;
 use crate::mapping::{Row, RowBuf};
+use crate::size::MIB;
 use crate::storage::{Place, Storage};
 use crate::{Error, Progress, Result, Unit, in_parallel};
 
-/// Each region that is being read holds a window of the sorted source.
-const MAX_REGIONS_AT_ONCE: usize = 8;
+/// Each region that is being read holds a window of the sorted source, and replies.
+const MEMORY_PER_REGION: usize = 64 * MIB;
 const REPAIR_BATCH: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -65,7 +66,8 @@ pub fn verify_tables(
     let (one_in, seed) = (options.sample.map_or(1, |rows| (job.source.rows() / rows.max(1)).max(1)), fastrand::u64(..));
     let is_sampled = move |_: usize, key: &[u8]| xxhash_rust::xxh3::xxh3_64_with_seed(key, seed).is_multiple_of(one_in);
     // The servers' replies, and the rows made of them, need room beside the sorted source.
-    let for_replies = (resources.memory / 4).min(MAX_REGIONS_AT_ONCE * 4 * REPLY_BYTES);
+    let regions_at_once = (resources.memory / MEMORY_PER_REGION).clamp(8, 32);
+    let for_replies = (resources.memory / 4).min(regions_at_once * 4 * REPLY_BYTES);
     let resources = &Resources { memory: resources.memory - for_replies, ..resources.clone() };
     let sorted =
         resources.run(|| sort_some_rows(job, (one_in > 1).then_some(&is_sampled), storage, resources, progress))?;
@@ -83,7 +85,8 @@ pub fn verify_tables(
                 table: cluster.table(&job.tables[number].name),
                 protected: protected.iter().map(|cluster| cluster.table(&job.tables[number].name)).collect(),
                 ledger: Ledger::new(job, number, &cluster.name, &log),
-                reply_bytes: for_replies / MAX_REGIONS_AT_ONCE / 4,
+                regions_at_once,
+                reply_bytes: for_replies / regions_at_once / 4,
                 options,
                 progress,
             };
@@ -107,6 +110,7 @@ struct TableCheck<'a> {
     /// The table on every cluster, since Puts may be replicated; none if overwriting is allowed.
     protected: Vec<TableClient<'a>>,
     ledger: Ledger<'a>,
+    regions_at_once: usize,
     reply_bytes: usize,
     options: &'a LiveOptions,
     progress: &'a dyn Progress,
@@ -117,7 +121,7 @@ impl TableCheck<'_> {
         let (regions, width) = self.table.regions_across_servers()?;
         self.sorted.find_losers(self.number, self.progress)?;
         let outcomes =
-            in_parallel(&regions, width.min(MAX_REGIONS_AT_ONCE).min(self.sorted.max_ranges_at_once()), |region| {
+            in_parallel(&regions, width.min(self.regions_at_once).min(self.sorted.max_ranges_at_once()), |region| {
                 self.check_region(region)
             })?;
         let taken: u64 = outcomes.iter().map(|(_, records)| records).sum();
@@ -133,7 +137,7 @@ impl TableCheck<'_> {
     /// Also gives how many of the source's rows it took, duplicates included.
     fn check_region(&self, Region { range, .. }: &Region) -> Result<(Tally, u64)> {
         let (comparison, mut tally, mut to_write) = (&self.ledger.comparison, self.ledger.tally(), Vec::new());
-        let mut expected = self.sorted.rows(self.number, range, self.progress)?.one_of(MAX_REGIONS_AT_ONCE);
+        let mut expected = self.sorted.rows(self.number, range, self.progress)?.one_of(self.regions_at_once);
         let mut compare = |tally: &mut Tally, row: Row, stored: Option<Row>| {
             let needs = match self.ledger.compare(tally, row, stored)? {
                 Verdict::Equal | Verdict::Same => return Ok(()),

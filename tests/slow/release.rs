@@ -16,6 +16,9 @@ fn it_works_from_git_from_the_archive_and_as_packages() {
     builds("from-git", "clone/fixtures");
     shell.run("from-git/bin/hfilegen registry keys").fails(2, &["--features registry"]);
 
+    let readme = shell.run(r#"cd clone; eval "$(grep -m1 '^cargo run' README.md)""#).ok();
+    assert!(readme.stdout.starts_with("ledger:orders: 2,000 rows, 27,322 cells"), "{}", readme.stdout);
+
     shell.run("mkdir usr; tar -xzf $(clone/scripts/release.sh dist) -C usr --strip-components=1; cd dist; sha256sum -c *.sha256").ok();
     builds("usr", "usr/share/doc/hfilegen/fixtures");
     shell.run(r"grep -qF 'batch\-days' usr/share/man/man1/hfilegen-run.1; source usr/share/bash-completion/completions/hfilegen; complete -p hfilegen").ok();

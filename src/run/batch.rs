@@ -3,7 +3,7 @@
 use super::receipt::now;
 use super::series::{Series, name_of};
 use super::{Attempt, ClusterRecord, Outcome, Receipt, Run, Span, Stage};
-use crate::build::{MANIFEST, Manifest, REJECTS};
+use crate::build::{MANIFEST, Manifest};
 use crate::hbase::{Cluster, resolve_for};
 use crate::job::{Change, Job, JobSpec, OnDuplicate, OnNull};
 use crate::load::OnExisting;
@@ -250,22 +250,18 @@ impl<'a> Batch<'a> {
         overrides.into_iter().flatten().collect()
     }
 
-    /// Once every cluster has verified, only the receipt and the rows that were set aside stay.
+    /// Once every cluster has verified, only the receipt and the files beside it stay.
     fn clean_up(&self, receipt: &Receipt) -> Result<()> {
         if !self.is_done(receipt)
             || receipt.clusters.iter().any(|record| record.stage != Stage::Verified && !record.is_dropped)
         {
             return Ok(());
         }
-        let (build, rejects) = (self.build_folder(), self.series.beside_receipt(self.span, REJECTS));
-        let is_ours = |manifest: &Manifest| manifest.job == receipt.job;
-        if let Some(manifest) = build.entry()?.and_then(|_| Manifest::read(&build).ok()).filter(is_ours) {
-            if build.join(REJECTS).entry()?.is_some() {
-                build.join(REJECTS).copy_to(&rejects)?;
-            }
-            if self.run.removes_given_build {
-                manifest.remove(&build)?;
-            }
+        let build = self.build_folder();
+        if self.run.removes_given_build
+            && let Some(manifest) = Manifest::read(&build).ok().filter(|manifest| manifest.job == receipt.job)
+        {
+            manifest.remove(&build)?;
         }
         self.discard_work(self.span)
     }

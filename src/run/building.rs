@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::batch::Batch;
 use super::{DateTotals, Receipt, Run};
-use crate::build::{Intake, MANIFEST, Manifest};
+use crate::build::{Intake, MANIFEST, Manifest, REJECTS};
 use crate::job::{Job, JobSpec};
 use crate::plan::{TOO_LITTLE_DISK, plan};
 use crate::progress::WithinStage;
@@ -37,6 +37,11 @@ impl Batch<'_> {
                 "one by one the dates have {counted} rows, and together {rows}, so the job does not give each date rows of its own. Use 1"
             );
             return Err(Error::setting("--batch-days", problem));
+        }
+        // They must outlast the build.
+        if counts.rejected > 0 {
+            let name = format!("rejects-{}.jsonl", manifest.job.started_at);
+            self.build_folder().join(REJECTS).copy_to(&self.series.beside_receipt(self.span, &name))?;
         }
         receipt.note_build(&manifest);
         self.save(receipt).map(|()| manifest)

@@ -99,6 +99,15 @@ fn an_empty_day_needs_leave_only_once() {
 }
 
 #[test]
+fn rejected_rows_outlast_their_build() {
+    let shell = job("rejected", 1, BY_PATH);
+    shell.parquet("in/dt=20240101/0", &[("id", texts(["1", "NULL"]))]);
+    let run = format!("{RUN} --var dt=20240101 --max-rejects 1");
+    shell.run(&format!("{run} --sample 1; {run} --compression lz4; test ! -e job.work/*/*.work")).ok();
+    assert_eq!(shell.run("cat job.work/rejected/2024-01-01.rejects-*.jsonl").ok().json()["row"], 2);
+}
+
+#[test]
 fn dates_that_a_predicate_picks_go_into_one_load_only_if_they_stay_apart() {
     let shell = job("picked", 1, r#"path = 'in', where = "dt = '${dt}' -- the day""#);
     export(&shell, 1..=4);

@@ -190,19 +190,22 @@ impl Shared<'_> {
         let mut line =
             serde_json::json!({ "file": origin.file, "row": origin.row, "problem": problem }).to_string().into_bytes();
         line.pop();
-        line.extend_from_slice(br#","values":"#);
-        let is_shown =
-            |column: &Column| column.len > 0 && column.bytes(row).is_none_or(|bytes| bytes.len() <= MAX_SHOWN);
+        line.extend_from_slice(br#","values":{"#);
+        let is_shown = |column: &Column| {
+            column.len > 0 && column.is_valid(row) && column.bytes(row).is_none_or(|bytes| bytes.len() <= MAX_SHOWN)
+        };
         // A string that is not UTF-8 is shown as Base64, like a binary value.
         let printable = |column: &Column| match column.bytes(row).map(str::from_utf8) {
             Some(Err(_)) => Column { kind: ColumnType::Binary, ..column.clone() },
             _ => column.clone(),
         };
         let shown = source.columns.iter().zip(&batch.columns).filter(|(_, values)| is_shown(values));
-        let members: Vec<(Vec<u8>, Column)> =
-            shown.map(|(column, values)| (json::label(&column.name), printable(values))).collect();
-        let _ = json::put_object(&mut line, members.iter().map(|(label, values)| (label, values)), row, &zone);
-        line.extend_from_slice(b"}\n");
+        for (i, (column, values)) in shown.enumerate() {
+            line.extend((i > 0).then_some(b','));
+            line.extend(json::label(&column.name).bytes());
+            let _ = json::put_value(&mut line, &printable(values), row, &zone);
+        }
+        line.extend_from_slice(b"}}\n");
         line
     }
 }

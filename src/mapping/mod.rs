@@ -236,22 +236,15 @@ pub(crate) fn typed_value(binder: &mut Binder, value: &CellValue) -> Result<Opti
         CellValue::Column(name) => binder.column(name)?,
         CellValue::Template(template) => binder.bind(template, |_, expr| Ok(expr))?,
         CellValue::Json(members) => {
-            let labels: Vec<Vec<u8>> = members.iter().map(|member| json::label(&member.qualifier)).collect();
+            let labels: Vec<String> = members.iter().map(|member| json::label(&member.qualifier)).collect();
             let values = members.iter().filter_map(|member| typed_value(binder, &member.value).transpose());
             let (values, zone) = (values.collect::<Result<Vec<Expr>, _>>()?, binder.export.zone());
             Expr::new(ColumnType::Json, "the JSON cell", move |scope| {
                 let columns: Vec<Column> = values.iter().map(|value| value.evaluate(scope)).collect();
-                Column::constant(ColumnType::Json, scope.batch.len, Default::default()).map_to_bytes(
-                    ColumnType::Json,
-                    |row, out| {
-                        if let Err(problem) = json::put_object(out, labels.iter().zip(&columns), row, &zone) {
-                            let is_at_fault =
-                                |column: &Column| json::put_value(&mut Vec::new(), column, row, &zone).is_err();
-                            let label = columns.iter().position(is_at_fault).map_or("it", |at| &values[at].label);
-                            scope.faults.add(row, format_args!("{label} {problem}"));
-                        }
-                    },
-                )
+                let refuse = |member: usize, row| {
+                    scope.faults.add(row, format_args!("{} {}", values[member].label, json::NotUtf8))
+                };
+                json::objects(scope.batch.len, &labels, &columns, &zone, refuse).finish(ColumnType::Json, None)
             })
         }
     }))

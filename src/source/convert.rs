@@ -237,17 +237,23 @@ impl Converter<'_> {
             faults.add(offsets.partition_point(|&offset| position(offset) <= at).checked_sub(1).unwrap_or(at), problem);
         }
 
-        let labels: Vec<Vec<u8>> = match array.data_type() {
-            DataType::Struct(fields) => fields.iter().map(|field| json::label(field.name())).collect(),
-            _ => (0..children.len()).map(|tag| json::label(&tag.to_string())).collect(),
+        let rows = Column { nulls: array.logical_nulls(), ..Column::all_null(ColumnType::Json, array.len()) };
+        let mut objects = |labels: Vec<String>| {
+            let refuse = |_, row| {
+                if rows.is_valid(row) {
+                    faults.add(row, json::NotUtf8);
+                }
+            };
+            json::objects(rows.len, &labels, &children, zone, refuse).finish(ColumnType::Json, rows.nulls.clone())
+        };
+        let brackets = match array.data_type() {
+            DataType::List(_) => b"[]",
+            DataType::Map(..) => b"{}",
+            DataType::Struct(fields) => return objects(fields.iter().map(|field| json::label(field.name())).collect()),
+            _ => return objects((0..children.len()).map(|tag| json::label(&tag.to_string())).collect()),
         };
         let (mut key, mut order) = (Vec::new(), Vec::new());
-        let mut write = |row: usize, out: &mut Vec<u8>| {
-            let brackets = match array.data_type() {
-                DataType::List(_) => b"[]",
-                DataType::Map(..) => b"{}",
-                _ => return json::put_object(out, labels.iter().zip(&children), row, zone),
-            };
+        let mut write = |row: usize, out: &mut Vec<u8>| -> Result<(), json::NotUtf8> {
             out.push(brackets[0]);
             order.clear();
             order.extend(position(offsets[row])..position(offsets[row + 1]));
@@ -270,7 +276,6 @@ impl Converter<'_> {
             out.push(brackets[1]);
             Ok(())
         };
-        let rows = Column { nulls: array.logical_nulls(), ..Column::all_null(ColumnType::Json, array.len()) };
         rows.map_to_bytes(ColumnType::Json, |row, out| {
             write(row, out).unwrap_or_else(|problem| faults.add(row, problem))
         })

@@ -75,19 +75,11 @@ impl BytesBuilder {
 
     /// Each row's values of `parts`, side by side.
     pub fn joined<'a>(rows: usize, parts: impl Iterator<Item = &'a Bytes> + Clone) -> Self {
-        let mut offsets = vec![0; rows + 1];
-        parts.clone().for_each(|part| part.for_each(0..rows, |row, bytes| offsets[row + 1] += bytes.len()));
-        // Each slot now says where its row starts, and moves to the row's end as the parts go in.
-        let len = offsets.iter_mut().fold(0, |start, slot| start + std::mem::replace(slot, start));
-        let mut data = vec![0; len];
-        for part in parts {
-            part.for_each(0..rows, |row, bytes| {
-                let at = &mut offsets[row + 1];
-                hfile_format::copy_short(&mut data[*at..*at + bytes.len()], bytes);
-                *at += bytes.len();
-            });
-        }
-        Self { data, offsets }
+        let mut lens = vec![0; rows];
+        parts.clone().for_each(|part| part.for_each(0..rows, |row, bytes| lens[row] += bytes.len()));
+        let mut slots = Slots::new(&lens);
+        parts.for_each(|part| part.for_each(0..rows, |row, bytes| slots.put(row, [bytes])));
+        slots.filled()
     }
 
     #[inline(always)]
@@ -107,6 +99,40 @@ impl BytesBuilder {
 
     pub fn finish(self, kind: ColumnType, nulls: Option<NullBuffer>) -> Column {
         Column { kind, len: self.offsets.len() - 1, nulls, data: Data::Bytes(Bytes::Built(Arc::new(self))) }
+    }
+}
+
+/// Values of known lengths, written a column of pieces at a time: the branches of such a loop are easy to predict.
+pub(crate) struct Slots(BytesBuilder);
+
+impl Slots {
+    pub fn new(lens: &[usize]) -> Self {
+        // A row's end offset says where it starts, and moves on as the pieces go in.
+        let mut len = 0;
+        let offsets = [0]
+            .iter()
+            .chain(lens)
+            .map(|next| {
+                len += next;
+                len - next
+            })
+            .collect();
+        Self(BytesBuilder { offsets, data: vec![0; len] })
+    }
+
+    #[inline(always)]
+    pub fn put<const N: usize>(&mut self, row: usize, pieces: [&[u8]; N]) {
+        let (data, mut at) = (self.0.data.as_mut_slice(), self.0.offsets[row + 1]);
+        for piece in pieces {
+            hfile_format::copy_short(&mut data[at..at + piece.len()], piece);
+            at += piece.len();
+        }
+        self.0.offsets[row + 1] = at;
+    }
+
+    /// Every row must have been given all its length.
+    pub fn filled(self) -> BytesBuilder {
+        self.0
     }
 }
 

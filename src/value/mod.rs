@@ -10,7 +10,7 @@ mod time;
 mod types;
 
 pub(crate) use binary::{java_bytes_to_text, put_java_bytes, put_ordered};
-pub(crate) use column::{Bytes, BytesBuilder, Column, Data, RowFaults};
+pub(crate) use column::{Bytes, BytesBuilder, Column, Data, RowFaults, Slots};
 pub(crate) use parse::{parse_decimal, parse_moment};
 pub(crate) use scalar::Scalar;
 pub(crate) use text::{put_padded, put_text};

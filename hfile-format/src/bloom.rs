@@ -48,10 +48,11 @@ impl Bloom {
         }
     }
 
-    /// Bits per key and hashes per key, for one false positive in 100 Gets.
+    /// Bits per key and hashes per key, for one false positive in 1,000 Gets. HBase's own files allow one in 100,
+    /// and reading those blocks is then half of what it takes to learn that a key is in none of ten files.
     /// A Get asks a ROWCOL filter twice, so each answer must be twice as good.
     pub(crate) fn shape(self) -> (f64, usize) {
-        if self == Self::RowCol { (11.03, 8) } else { (9.59, 7) }
+        if self == Self::RowCol { (15.82, 11) } else { (14.38, 10) }
     }
 
     pub(crate) fn from_file_info(info: &FileInfo) -> Result<Self> {

@@ -116,13 +116,13 @@ fn a_filter_of_several_chunks_has_every_row_and_few_others() {
         writer.append(&Cell::put(&row.to_be_bytes(), FAMILY, qualifier, 1, b"")).unwrap();
     }
     let file = writer.finish().unwrap().0;
-    assert_eq!(blocks(&file).iter().filter(|block| file[block.start..].starts_with(b"BLMFBLK2")).count(), 3);
+    assert_eq!(blocks(&file).iter().filter(|block| file[block.start..].starts_with(b"BLMFBLK2")).count(), 4);
     let mut reader = Reader::open(Cursor::new(file)).unwrap();
     let mut passing = |parity: u32| {
         (0..250_000).filter(|i| reader.may_contain(&(2 * i + parity).to_be_bytes(), None).unwrap()).count()
     };
     assert_eq!(passing(0), 250_000);
-    assert!(passing(1) < 3500);
+    assert!(passing(1) < 400);
 }
 
 fn offset_at_fault(file: &[u8]) -> Option<usize> {

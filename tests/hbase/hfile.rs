@@ -82,7 +82,7 @@ fn every_encoding_codec_and_bloom_type_reads_both_ways() {
             let options = options(codec, encoding, bloom);
             let found = bench.hbase_reads_ours(options);
             assert!(found[0].parse::<u8>().unwrap() >= 3 && found[2] == bloom.to_string(), "{options:?}: {found:?}");
-            assert_eq!(found[3].parse::<f64>().unwrap() < 0.05, bloom != Bloom::None, "{options:?}: {found:?}");
+            assert_eq!(found[3].parse::<f64>().unwrap() < 0.02, bloom != Bloom::None, "{options:?}: {found:?}");
             assert_holds(&bench.hbase_writes(options, &["small-bloom-chunks"]), &bench.cells, &format!("{options:?}"));
         }
     }

@@ -15,7 +15,7 @@ use crate::file_info::{FileInfo, name};
 use crate::index::IndexEntry;
 
 /// About HBase's 128 KiB of bits.
-const KEYS_PER_CHUNK: usize = 100_000;
+const KEYS_PER_CHUNK: usize = 70_000;
 
 pub(super) struct BloomBuilder {
     bloom: Bloom,

@@ -65,8 +65,7 @@ pub(crate) fn upload_some(
         .map(|(file, _)| file)
         .collect();
     let is_published = !to.is_vacant()?;
-    let holds_this_build = || Manifest::read(to).is_ok_and(|staged| staged.tables == manifest.tables);
-    if to.parent().is_none() || (is_published && !holds_this_build()) {
+    if to.parent().is_none() || (is_published && !manifest.is_in(to)) {
         return Err(Error::setting(
             to,
             "it holds something other than this build. Give a new folder, such as one below it",

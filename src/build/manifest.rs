@@ -112,6 +112,11 @@ impl Manifest {
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(paths.as_bytes()))
     }
 
+    /// Whether `folder` has a manifest of the same files.
+    pub(crate) fn is_in(&self, folder: &Place) -> bool {
+        Self::read(folder).is_ok_and(|there| there.tables == self.tables)
+    }
+
     /// Fails unless every file is in `build`, at its size.
     pub(crate) fn check_sizes(&self, build: &Place) -> Result<()> {
         for (folder, file) in self.files() {

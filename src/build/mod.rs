@@ -36,7 +36,7 @@ use crate::job::Job;
 use crate::mapping::Row;
 use crate::plan::{Finding, findings_after_build, findings_before_build};
 use crate::sort::SortStats;
-use crate::storage::{Place, Storage};
+use crate::storage::{Place, Storage, is_within};
 use crate::{Error, Progress, Result, Unit};
 
 /// A finished build.
@@ -125,7 +125,7 @@ pub fn build_checked(
 /// Fails unless a build of `job` can be published at `out`.
 pub(crate) fn check_out(job: &Job, out: &Place) -> Result<()> {
     let inputs = &job.source.options.inputs;
-    if let Some(input) = inputs.iter().find(|input| format!("{out}/").starts_with(&format!("{input}/"))) {
+    if let Some(input) = inputs.iter().find(|input| is_within(&out.to_string(), input)) {
         return Err(Error::setting("--out", format!("it is inside the input {input}; choose a folder elsewhere")));
     }
     if out.parent().is_none() || !out.is_vacant()? {

@@ -39,6 +39,11 @@ impl<'t> TableClient<'t> {
         Ok(self.resume_bulk_load(reply.bulk_token))
     }
 
+    /// The servers check our rights when a load starts, so this starts one and ends it.
+    pub(crate) fn check_may_bulk_load(&'t self) -> Result<()> {
+        self.prepare_bulk_load()?.clean_up()
+    }
+
     /// How many files a family has in the region that holds `row`.
     pub fn count_files(&self, row: &[u8], family: &str) -> Result<usize> {
         let reply: GetStoreFileResponse = self.at_row("count the files of", row, |region| {

@@ -27,7 +27,7 @@ impl Destination<'_> {
     pub(crate) fn try_out(&self, tables: &[Table], build: &Place, creates_tables: bool, probe: &str) -> Result<()> {
         for table in tables {
             if self.cluster.fit_table(table, Method::BulkLoad, creates_tables)?.is_some() {
-                self.cluster.table(&table.name).prepare_bulk_load()?.clean_up()?;
+                self.cluster.table(&table.name).check_may_bulk_load()?;
             }
         }
         let Some(staging) = self.usable_staging(build)? else { return Ok(()) };

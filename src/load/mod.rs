@@ -157,7 +157,7 @@ pub fn load(
     options: &LoadOptions,
     progress: &dyn Progress,
 ) -> Result<LoadReport> {
-    load_announcing(build, manifest, destinations, options, &|_, _| Ok(()), progress)
+    load_announcing(build, manifest, destinations, options, |_, _| Ok(()), progress)
 }
 
 /// `announce` is told of each cluster, and of the staged copy there, just before the first write to it.
@@ -166,7 +166,7 @@ pub(crate) fn load_announcing(
     manifest: &Manifest,
     destinations: &[Destination],
     options: &LoadOptions,
-    announce: &dyn Fn(&Cluster, Option<&Place>) -> Result<()>,
+    mut announce: impl FnMut(&Cluster, Option<&Place>) -> Result<()>,
     progress: &dyn Progress,
 ) -> Result<LoadReport> {
     let load = Load { build, manifest, options, progress };

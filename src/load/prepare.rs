@@ -3,7 +3,7 @@
 use hfile_format::ZstdFraming;
 
 use super::{Destination, Load, Method, Site};
-use crate::build::{FileManifest, Manifest};
+use crate::build::FileManifest;
 use crate::inspect::open_hfile;
 use crate::job::{Framing, LiveTable};
 use crate::storage::Place;
@@ -16,8 +16,7 @@ impl Load<'_> {
             return Ok(None);
         }
         let Some(staging) = destination.usable_staging(self.build)? else { return Ok(None) };
-        let holds_the_build = staging.entry()?.is_some()
-            && Manifest::read(staging).is_ok_and(|staged| staged.tables == self.manifest.tables);
+        let holds_the_build = staging.entry()?.is_some() && self.manifest.is_in(staging);
         Ok(Some(if holds_the_build { staging.clone() } else { staging.join(&self.manifest.id()) }))
     }
 
@@ -39,7 +38,7 @@ impl Load<'_> {
             if self.options.method != Method::Puts {
                 let client = site.cluster.table(&table.name);
                 site.staging.as_ref().map_or(Ok(()), |staging| super::bulk::end_earlier_loads(&client, staging))?;
-                client.prepare_bulk_load()?.clean_up()?;
+                client.check_may_bulk_load()?;
             }
         }
         Ok(())

@@ -95,21 +95,14 @@ impl<'a> Batch<'a> {
 
     /// The receipt to go on with, or a new one.
     fn take_up(&self) -> Result<Receipt> {
-        let Run { storage, progress, .. } = *self.run;
-        let place = self.series.receipt(self.span);
+        let (place, progress) = (self.series.receipt(self.span), self.run.progress);
         let Some(mut receipt) = Receipt::read(&place)? else { return self.start_anew(None) };
-        let was_outdated = std::mem::take(&mut receipt.is_outdated);
-        let is_settled =
-            !was_outdated && !self.run.again && self.is_done(&receipt) && self.was_export_dropped(&receipt.job)?;
-        let change = if is_settled { None } else { self.spec.change_from(&receipt.job, storage, progress)? };
-        receipt.is_outdated =
-            receipt.has_written() && change.is_some_and(|change| was_outdated || change == Change::Input);
-        if receipt.is_outdated != was_outdated {
-            self.save(&receipt)?;
-        }
-        if change
-            .map_or(!self.is_done(&receipt) && self.run.load.on_existing == OnExisting::Overwrite, |_| self.run.again)
-        {
+        let change = self.note_change(&mut receipt)?;
+        let may_overwrite = match change {
+            Some(_) => self.run.again,
+            None => !self.is_done(&receipt) && self.run.load.on_existing == OnExisting::Overwrite,
+        };
+        if may_overwrite {
             self.refuse_other_dates()?;
         }
         match change {
@@ -132,13 +125,28 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// How the export or the job differs from the receipt's. Rows loaded from an export that has since changed are
+    /// marked as outdated, so that dropping that export does not make them count again.
+    fn note_change(&self, receipt: &mut Receipt) -> Result<Option<Change>> {
+        let Run { storage, progress, again, .. } = *self.run;
+        let was_outdated = receipt.is_outdated;
+        if !was_outdated && !again && self.is_done(receipt) && self.was_export_dropped(&receipt.job)? {
+            return Ok(None);
+        }
+        let change = self.spec.change_from(&receipt.job, storage, progress)?;
+        receipt.is_outdated =
+            receipt.has_written() && change.is_some_and(|change| was_outdated || change == Change::Input);
+        if receipt.is_outdated != was_outdated {
+            self.save(receipt)?;
+        }
+        Ok(change)
+    }
+
     /// As often happens once it is loaded, to all of it or to a batch's oldest dates.
     fn was_export_dropped(&self, job: &Job) -> Result<bool> {
         let (Run { storage, progress, .. }, now, then) = (self.run, self.spec.scan_options()?, &job.source.options);
-        let inputs =
-            now.inputs.iter().map(|input| Ok(storage.place(input)?.to_string())).collect::<Result<Vec<_>>>()?;
         let is_batch = self.span.is_some_and(|span| span.first < span.last);
-        Ok(inputs == then.inputs
+        Ok(storage.urls(&now.inputs)? == then.inputs
             && now.filter == then.filter
             && job.source.was_dropped(is_batch, job.started_at, storage, *progress)?)
     }

@@ -1,7 +1,5 @@
 //! A batch's build: found, taken up or started, and counted by date.
 
-use std::path::Path;
-
 use super::batch::Batch;
 use super::{DateTotals, Receipt, Run};
 use crate::build::{Intake, MANIFEST, Manifest, REJECTS};
@@ -9,7 +7,7 @@ use crate::job::{Job, JobSpec};
 use crate::plan::{TOO_LITTLE_DISK, plan};
 use crate::progress::WithinStage;
 use crate::shard::Shards;
-use crate::storage::Place;
+use crate::storage::{Place, is_within};
 use crate::{Error, Result, Unit};
 
 /// A stop costs one task's work at most. More tasks than this would only make more runs to merge.
@@ -88,7 +86,7 @@ impl Batch<'_> {
             Ok(Some(manifest)) if manifest.job == *job => return Shards::discard(&build, storage).map(|()| manifest),
             Ok(_) => {}
             Err(Error::Damaged { file, .. })
-                if self.holds(&file) || shards.is_some_and(|shards| shards.holds(&file)) =>
+                if is_within(&file, self.scratch()) || shards.is_some_and(|shards| shards.holds(&file)) =>
             {
                 progress.warn(&format!("{file} is damaged, so the build starts anew"))
             }
@@ -100,11 +98,6 @@ impl Batch<'_> {
         Ok(Shards::create(job.clone(), self.spec.stated_layout(), &build, tasks, &resources.tmp_dirs, storage)?
             .finish(resources, *progress)?
             .manifest)
-    }
-
-    /// Whether `file` is part of its own build.
-    pub fn holds(&self, file: &str) -> bool {
-        Path::new(file).starts_with(self.scratch().path())
     }
 
     /// Stops for want of disk, and warns of the other findings.

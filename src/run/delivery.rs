@@ -1,7 +1,5 @@
 //! A batch on the clusters: trying them out, loading and verifying.
 
-use std::sync::Mutex;
-
 use serde_json::json;
 
 use super::batch::{Batch, State};
@@ -9,8 +7,9 @@ use super::{Run, Stage};
 use crate::build::Manifest;
 use crate::hbase::Cluster;
 use crate::load::{Destination, LoadOptions, load_announcing, remove_staged};
+use crate::storage::{Place, is_within};
 use crate::verify::{LiveOptions, Repair, TableVerdict, verify_tables};
-use crate::{Error, Fault, Result, lock};
+use crate::{Error, Fault, Result};
 
 impl<'a> Batch<'a> {
     fn destination<'c>(&self, cluster: &'c Cluster<'c>) -> Result<Destination<'c>> {
@@ -38,9 +37,8 @@ impl<'a> Batch<'a> {
     pub fn load(&self, manifest: &Manifest, state: &mut State) -> Result<()> {
         let clusters = state.clusters_where(Stage::needs_loading);
         let destinations = clusters.iter().map(|cluster| self.destination(cluster)).collect::<Result<Vec<_>>>()?;
-        let receipt = Mutex::new(&mut state.receipt);
-        let announce = |cluster: &Cluster, staged: Option<&crate::storage::Place>| {
-            let receipt = &mut **lock(&receipt);
+        let receipt = &mut state.receipt;
+        let announce = |cluster: &Cluster, staged: Option<&Place>| {
             // Only a copy that is named after the build is the load's own.
             let staged = staged.filter(|staged| staged.name() == manifest.id()).map(ToString::to_string);
             let record = receipt.record_of(cluster);
@@ -53,7 +51,7 @@ impl<'a> Batch<'a> {
         };
         let options = LoadOptions { backup: self.new_file("overwritten"), ..self.run.load.clone() };
         let done =
-            load_announcing(&self.build_folder(), manifest, &destinations, &options, &announce, self.run.progress)?;
+            load_announcing(&self.build_folder(), manifest, &destinations, &options, announce, self.run.progress)?;
 
         for (cluster, load) in clusters.into_iter().zip(done.clusters) {
             let record = state.receipt.record_of(cluster);
@@ -67,7 +65,7 @@ impl<'a> Batch<'a> {
             };
             let Some(mut error) = load.was_written.then(finish).and_then(Result::err).or(load.error) else { continue };
             if let (Error::Damaged { file, .. } | Error::HFile { file, .. }, Fault::Data) = (&error, error.fault())
-                && self.holds(file)
+                && is_within(file, self.scratch())
             {
                 self.discard_work(self.span)?;
                 let problem = format!("{file} is damaged, so the build was dropped. Run again");

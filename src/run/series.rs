@@ -54,8 +54,7 @@ impl Series {
             name += &format!(",{}={}", utf8_percent_encode(var, ESCAPED), utf8_percent_encode(value, ESCAPED));
         }
         if names.is_empty() {
-            let inputs = spec.source.path.iter().map(|path| Ok(storage.place(path)?.to_string()));
-            name += &format!(",{:016x}", xxh3_64(inputs.collect::<Result<Vec<_>>>()?.join("\n").as_bytes()));
+            name += &format!(",{:016x}", xxh3_64(storage.urls(&spec.source.path)?.join("\n").as_bytes()));
         }
         if name.len() > 200 {
             name = format!("{},{:016x}", &name[..name.floor_char_boundary(180)], xxh3_64(name.as_bytes()));

@@ -24,7 +24,7 @@ use crate::hbase::{Cluster, resolve_for};
 use crate::job::{Job, JobSpec};
 use crate::plan::findings_before_build;
 use crate::progress::WithinStage;
-use crate::storage::{Place, Storage};
+use crate::storage::{Place, Storage, is_within};
 use crate::{Error, Progress, Result, Unit, versioned};
 
 /// It covers the tasks' results, the runs' index and the layout of their records too.
@@ -166,7 +166,7 @@ impl<'s> Shards<'s> {
 
     /// Whether `file` is something that the tasks have made.
     pub(crate) fn holds(&self, file: &str) -> bool {
-        self.division.run_folders.iter().chain([&self.folder.to_string()]).any(|folder| file.starts_with(folder))
+        self.division.run_folders.iter().chain([&self.folder.to_string()]).any(|folder| is_within(file, folder))
     }
 
     /// Does the tasks that are not done yet, one after another, and joins them. Nobody else may be at work on them.

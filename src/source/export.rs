@@ -119,8 +119,7 @@ fn partition_types(
 
 impl Export {
     pub fn scan(mut options: ScanOptions, storage: &Storage, progress: &dyn Progress) -> Result<Self> {
-        options.inputs =
-            options.inputs.iter().map(|input| Ok(storage.place(input)?.to_string())).collect::<Result<_>>()?;
+        options.inputs = storage.urls(&options.inputs)?;
         options.types = options.types.into_iter().map(|(name, kind)| (name.to_lowercase(), kind)).collect();
         let partition_types = partition_types(&options, storage, progress)?;
         let listing = list(&options, &partition_types, storage, progress)?;

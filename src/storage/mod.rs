@@ -167,6 +167,11 @@ impl Storage {
         Ok(Place::new(system, path, self.access))
     }
 
+    /// Each location in its one spelling.
+    pub(crate) fn urls(&self, locations: &[String]) -> Result<Vec<String>> {
+        locations.iter().map(|location| Ok(self.place(location)?.to_string())).collect()
+    }
+
     fn hdfs(&self, authority: &str) -> Result<Arc<dyn FileSystem>> {
         let mut clients = crate::lock(&self.clients);
         if let Some(client) = clients.get(authority) {
@@ -176,6 +181,11 @@ impl Storage {
         clients.insert(authority.into(), client.clone());
         Ok(client)
     }
+}
+
+/// Whether `url` is `folder` or lies below it. Both must be spelled as a [`Place`] shows itself.
+pub(crate) fn is_within(url: &str, folder: impl std::fmt::Display) -> bool {
+    std::path::Path::new(url).starts_with(folder.to_string())
 }
 
 /// Checked before anything is allocated, since ranges come from footers that may be damaged.

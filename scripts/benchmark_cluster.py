@@ -92,8 +92,9 @@ def main() -> None:
     rows = parser.parse_args().rows
     with scratch() as folder:
         bench = Bench(Path(folder), rows)
-        # With no compaction to blur the figures.
-        with minihbase(Path(folder, "cluster"), "hbase.hstore.compaction.min=99"):
+        # With no compaction to blur the figures, and HBase's own heartbeat: each one prints the calls under way.
+        settings = ["hbase.hstore.compaction.min=99", "hbase.regionserver.msginterval=3000"]
+        with minihbase(Path(folder, "cluster"), *settings):
             print_header("Work", "Seconds", "Rows/s")
             bench.loads()
             bench.verifies()

@@ -10,7 +10,19 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet
 from make_ledger import ROWKEY, write_ledger
-from measure import TIMESTAMP, Run, cached, ledger, measure, minihbase, print_header, print_row, release_binary, scratch
+from measure import (
+    TIMESTAMP,
+    Run,
+    cached,
+    ledger,
+    measure,
+    median,
+    minihbase,
+    print_header,
+    print_row,
+    release_binary,
+    scratch,
+)
 
 JOB = ["--rowkey", ROWKEY, "--timestamp", TIMESTAMP, "--splits", "hex:64", "--compression", "snappy"]
 
@@ -55,9 +67,8 @@ def layouts(binary: str, folder: Path) -> None:
         job += ["--memory", "1GiB", *(["--threads", str(threads)] if threads else [])]
         return limited_build(binary, folder, source or ledger(rows), *job)
 
-    plain = build()
-    report("10 million ledger rows, 1GiB", plain)
     cases: dict[str, Callable[[], Run]] = {
+        "10 million ledger rows, 1GiB": build,
         "One input file": lambda: build(one_file),
         "One region": lambda: build(splits="hex:1"),
         "10,000 regions": lambda: build(splits="hex:10000"),
@@ -67,14 +78,16 @@ def layouts(binary: str, folder: Path) -> None:
         "One thread": lambda: build(threads=1),
         "64 threads": lambda: build(threads=64),
     }
-    for name, case in cases.items():
-        run = case()
-        report(name, run, f"{run.seconds / plain.seconds:.2f} times as long")
+    # By turns, so that a slow minute of the machine falls on no one case.
+    rounds = [[case() for case in cases.values()] for _ in range(3)]
+    medians = [median(runs) for runs in zip(*rounds, strict=True)]
+    for name, run in zip(cases, medians, strict=True):
+        report(name, run, f"{run.seconds / medians[0].seconds:.2f} times as long")
 
 
 def scale(binary: str, folder: Path) -> None:
     for memory in ("1GiB", "256MiB"):
-        small = limited_build(binary, folder, ledger(10_000_000), *JOB, "--memory", memory)
+        small = median([limited_build(binary, folder, ledger(10_000_000), *JOB, "--memory", memory) for _ in range(3)])
         report(f"10 million rows, {memory}", small)
         large = limited_build(binary, folder, ledger(50_000_000), ledger(50_000_000, seed=2), *JOB, "--memory", memory)
         spilled = json.loads(large.stdout)["sort"]["spilled_bytes"] / 2**30

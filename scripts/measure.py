@@ -98,6 +98,10 @@ def measure(command: Sequence[object], out: Path | None = None, rounds: int = 1,
             seconds, cpu_seconds, peak_bytes = map(float, figures.read().split())
         size = sum(file.stat().st_size for file in out.rglob("*") if file.is_file()) if out else 0
         runs.append(Run(seconds, cpu_seconds, peak_bytes, size, done.stdout))
+    return median(runs)
+
+
+def median(runs: Sequence[Run]) -> Run:
     return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 

@@ -119,6 +119,13 @@ impl NewFile for File {
     fn close(self: Box<Self>) -> io::Result<()> {
         self.sync_all()
     }
+
+    fn close_uncached(self: Box<Self>) -> io::Result<()> {
+        self.sync_all()?;
+        // Only a hint.
+        let _ = rustix::fs::fadvise(&self, 0, None, rustix::fs::Advice::DontNeed);
+        Ok(())
+    }
 }
 
 struct OpenFile {

@@ -74,6 +74,11 @@ pub trait ReadAt: Send + Sync {
 /// A new file. It is durable once closed.
 pub trait NewFile: Write + Send {
     fn close(self: Box<Self>) -> io::Result<()>;
+
+    /// As [`close`](Self::close), for a file that is not worth the memory that caching it takes.
+    fn close_uncached(self: Box<Self>) -> io::Result<()> {
+        self.close()
+    }
 }
 
 trait FileSystem: Send + Sync {

@@ -11,7 +11,7 @@
 //! | 4 | size of the header and the compressed payload |
 
 use crate::error::{Malformed, Parsed};
-use crate::wire::Input;
+use crate::wire::{Input, Output};
 
 pub(crate) const HEADER_LEN: usize = 33;
 /// Above any block that HBase's own limits allow by default.
@@ -70,25 +70,30 @@ impl Extent {
     }
 }
 
+/// With the checksums.
+pub(crate) fn sealed_len(checked_len: usize) -> usize {
+    checked_len + checked_len.div_ceil(BYTES_PER_CHECKSUM) * 4
+}
+
 /// Finishes a block that holds room for the header and then the compressed payload.
 pub(crate) fn seal(block: &mut Vec<u8>, kind: BlockType, payload_len: usize, previous: Option<u64>) {
     let checked_len = block.len();
-    let checksums_len = checked_len.div_ceil(BYTES_PER_CHECKSUM) * 4;
     let len32 = |len: usize| (len as u32).to_be_bytes();
     let header = [
         &MAGICS[kind as usize].1[..],
-        &len32(checked_len + checksums_len - HEADER_LEN),
+        &len32(sealed_len(checked_len) - HEADER_LEN),
         &len32(payload_len),
         &previous.unwrap_or(u64::MAX).to_be_bytes(),
         &[CRC32C],
         &len32(BYTES_PER_CHECKSUM),
         &len32(checked_len),
     ];
-    block[..HEADER_LEN].copy_from_slice(&header.concat());
-    let checksums: Vec<u8> =
-        block.chunks(BYTES_PER_CHECKSUM).flat_map(|slice| crc_fast::crc32_iscsi(slice).to_be_bytes()).collect();
-    block.reserve_exact(checksums_len);
-    block.extend_from_slice(&checksums);
+    let mut out = Output { buffer: block, at: 0 };
+    header.iter().for_each(|field| out.bytes(field));
+    for start in (0..checked_len).step_by(BYTES_PER_CHECKSUM) {
+        let checksum = crc_fast::crc32_iscsi(&block[start..checked_len.min(start + BYTES_PER_CHECKSUM)]);
+        block.extend_from_slice(&checksum.to_be_bytes());
+    }
 }
 
 pub(crate) struct Header {

@@ -5,8 +5,9 @@
 
 use std::{fmt, io};
 
+use crate::block::{HEADER_LEN, sealed_len};
 use crate::error::{Error, Malformed, Parsed, Result};
-use crate::wire::{Input, put_len32};
+use crate::wire::{Input, Output};
 
 /// HBase inflates a chunk into a fixed buffer, 256 KiB by default, which must also hold it compressed.
 const CHUNK_LEN: usize = 128 << 10;
@@ -158,7 +159,6 @@ impl Compression {
 }
 
 enum Engine {
-    None,
     Gz(libdeflater::Compressor),
     Snappy(Box<snap::raw::Encoder>),
     Lz4,
@@ -167,7 +167,7 @@ enum Engine {
 
 /// A codec's working memory, kept from block to block.
 pub(crate) struct Compressor {
-    engine: Engine,
+    engine: Option<Engine>,
     framed: bool,
     scratch: Vec<u8>,
 }
@@ -175,49 +175,58 @@ pub(crate) struct Compressor {
 impl Compressor {
     pub fn new(compression: Compression) -> Result<Self> {
         let (engine, framed) = match compression {
-            Compression::None => (Engine::None, false),
+            Compression::None => (None, false),
             Compression::Gz { level } => {
                 let level = libdeflater::CompressionLvl::new(level).unwrap_or_default();
-                (Engine::Gz(libdeflater::Compressor::new(level)), false)
+                (Some(Engine::Gz(libdeflater::Compressor::new(level))), false)
             }
-            Compression::Snappy => (Engine::Snappy(Box::new(snap::raw::Encoder::new())), true),
-            Compression::Lz4 => (Engine::Lz4, true),
+            Compression::Snappy => (Some(Engine::Snappy(Box::new(snap::raw::Encoder::new()))), true),
+            Compression::Lz4 => (Some(Engine::Lz4), true),
             Compression::Zstd { level, framing } => {
-                (Engine::Zstd(zstd::bulk::Compressor::new(level)?), framing == ZstdFraming::HBase)
+                (Some(Engine::Zstd(zstd::bulk::Compressor::new(level)?)), framing == ZstdFraming::HBase)
             }
         };
         Ok(Self { engine, framed, scratch: Vec::new() })
     }
 
-    /// Appends the compressed form of `payload` to `out`.
-    pub fn compress(&mut self, payload: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-        if !self.framed {
-            out.extend_from_slice(self.compress_chunk(payload)?);
-            return Ok(());
-        }
-        put_len32(out, payload.len());
+    /// Gives room for a block's header and then the compressed `payload`, in memory that will hold the checksums too.
+    pub fn compress(&mut self, payload: &[u8]) -> io::Result<Vec<u8>> {
+        // Above the worst case of all four codecs, with their framing.
+        let bound = payload.len() + payload.len() / 5 + 256;
+        let packed = match &mut self.engine {
+            None => payload,
+            Some(engine) => {
+                self.scratch.resize(self.scratch.len().max(bound), 0);
+                let compress = if self.framed { Engine::compress_framed } else { Engine::compress };
+                let len = compress(engine, payload, &mut self.scratch)?;
+                &self.scratch[..len]
+            }
+        };
+        let mut block = Vec::with_capacity(sealed_len(HEADER_LEN + packed.len()));
+        block.resize(HEADER_LEN, 0);
+        block.extend_from_slice(packed);
+        Ok(block)
+    }
+}
+
+impl Engine {
+    fn compress_framed(&mut self, payload: &[u8], buffer: &mut [u8]) -> io::Result<usize> {
+        let mut out = Output { buffer, at: 0 };
+        out.len32(payload.len());
         for chunk in payload.chunks(CHUNK_LEN) {
-            let packed = self.compress_chunk(chunk)?;
-            put_len32(out, packed.len());
-            out.extend_from_slice(packed);
+            let len = self.compress(chunk, &mut out.buffer[out.at + 4..])?;
+            out.len32(len);
+            out.at += len;
         }
-        Ok(())
+        Ok(out.at)
     }
 
-    fn compress_chunk<'a>(&'a mut self, chunk: &'a [u8]) -> io::Result<&'a [u8]> {
-        // Above the worst case of all four codecs.
-        let bound = chunk.len() + chunk.len() / 5 + 256;
-        if self.scratch.len() < bound {
-            self.scratch.resize(bound, 0);
-        }
-        let out = self.scratch.as_mut_slice();
-        let len = match &mut self.engine {
-            Engine::None => return Ok(chunk),
-            Engine::Gz(gz) => gz.gzip_compress(chunk, out).map_err(io::Error::other)?,
-            Engine::Snappy(snappy) => snappy.compress(chunk, out)?,
-            Engine::Lz4 => lz4_flex::block::compress_into(chunk, out).map_err(io::Error::other)?,
-            Engine::Zstd(zstd) => zstd.compress_to_buffer(chunk, out)?,
-        };
-        Ok(&out[..len])
+    fn compress(&mut self, chunk: &[u8], out: &mut [u8]) -> io::Result<usize> {
+        Ok(match self {
+            Self::Gz(gz) => gz.gzip_compress(chunk, out).map_err(io::Error::other)?,
+            Self::Snappy(snappy) => snappy.compress(chunk, out)?,
+            Self::Lz4 => lz4_flex::block::compress_into(chunk, out).map_err(io::Error::other)?,
+            Self::Zstd(zstd) => zstd.compress_to_buffer(chunk, out)?,
+        })
     }
 }

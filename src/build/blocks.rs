@@ -75,11 +75,16 @@ impl<'j> BlockMaker<'j> {
             };
             let (turn, later) = rest.split_at(rest.iter().take_while(has_room).count());
             let carried = Mutex::new(lock(&self.open).take());
-            let encode = |(i, stretch): (usize, &Stretch)| {
-                let carried = if i == 0 { lock(&carried).take().map(|(_, encoder)| encoder) } else { None };
-                self.encode(stretch, &rows[stretch.rows.clone()], &lens[stretch.rows.clone()], carried)
+            let encode = |(i, stretches): (usize, &[Stretch])| {
+                let mut carried = if i == 0 { lock(&carried).take().map(|(_, encoder)| encoder) } else { None };
+                let mut blocks = Vec::with_capacity(stretches.len());
+                for stretch in stretches {
+                    self.encode(stretch, rows, &lens, carried.take(), &mut blocks)?;
+                }
+                Ok(blocks)
             };
-            let blocks = turn.par_iter().enumerate().with_max_len(4).map(encode).collect::<Result<Vec<_>, _>>()?;
+            let blocks =
+                turn.par_chunks(4).enumerate().with_max_len(1).map(encode).collect::<hfile_format::Result<Vec<_>>>()?;
             let made: usize = blocks.iter().flatten().map(|(_, block)| block.size()).sum();
             let unencoded: usize = turn.iter().map(|stretch| stretch.len).sum();
             self.shrinking.store((unencoded / made.max(1)).clamp(1, MAX_SHRINKING), Relaxed);
@@ -119,14 +124,14 @@ impl<'j> BlockMaker<'j> {
         rows: &[Row],
         lens: &[usize],
         carried: Option<BlockEncoder>,
-    ) -> hfile_format::Result<Vec<Placed>> {
+        blocks: &mut Vec<Placed>,
+    ) -> hfile_format::Result<()> {
         let spare = carried.or_else(|| lock(&self.spare).pop());
         let mut encoder = spare.map_or_else(|| BlockEncoder::new(self.layout.family.as_bytes(), self.options), Ok)?;
-        let mut blocks = Vec::new();
         let mut end_block = |encoder: &mut BlockEncoder| {
             encoder.finish_block().map(|block| blocks.extend(block.map(|block| (stretch.region, block))))
         };
-        for (&row, &len) in rows.iter().zip(lens) {
+        for (&row, &len) in rows[stretch.rows.clone()].iter().zip(&lens[stretch.rows.clone()]) {
             if len <= self.options.block_size {
                 encoder.append_row(row.key, self.layout.cells(row))?;
                 continue;
@@ -145,6 +150,6 @@ impl<'j> BlockMaker<'j> {
         } else {
             *lock(&self.open) = Some((stretch.region, encoder));
         }
-        Ok(blocks)
+        Ok(())
     }
 }

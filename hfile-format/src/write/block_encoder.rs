@@ -4,7 +4,6 @@ use std::mem;
 use std::ops::Range;
 
 use super::WriterOptions;
-use crate::block::HEADER_LEN;
 use crate::bloom::KeyHash;
 use crate::cell::KeyBuf;
 use crate::codec::Compressor;
@@ -238,8 +237,7 @@ impl BlockEncoder {
         }
 
         let payload_len = out.at;
-        let mut bytes = vec![0; HEADER_LEN];
-        self.compressor.compress(&self.buffer[..payload_len], &mut bytes)?;
+        let bytes = self.compressor.compress(&self.buffer[..payload_len])?;
         let hashes = self.hashes.drain(..).collect();
         let last = self.last.clone();
         self.last.row.clear();

@@ -23,8 +23,7 @@ impl<W: Write> BlockSink<W> {
     }
 
     pub fn write(&mut self, kind: BlockType, payload: &[u8]) -> Result<Extent> {
-        let mut bytes = vec![0; HEADER_LEN];
-        self.compressor.compress(payload, &mut bytes)?;
+        let bytes = self.compressor.compress(payload)?;
         self.write_compressed(kind, bytes, payload.len())
     }
 

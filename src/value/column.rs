@@ -108,15 +108,11 @@ pub(crate) struct Slots(BytesBuilder);
 impl Slots {
     pub fn new(lens: &[usize]) -> Self {
         // A row's end offset says where it starts, and moves on as the pieces go in.
-        let mut len = 0;
-        let offsets = [0]
-            .iter()
-            .chain(lens)
-            .map(|next| {
-                len += next;
-                len - next
-            })
-            .collect();
+        let (mut offsets, mut len) = (vec![0; lens.len() + 1], 0);
+        for (offset, row_len) in offsets[1..].iter_mut().zip(lens) {
+            *offset = len;
+            len += row_len;
+        }
         Self(BytesBuilder { offsets, data: vec![0; len] })
     }
 

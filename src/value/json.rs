@@ -35,6 +35,10 @@ fn is_verbatim(text: &[u8]) -> bool {
 }
 
 pub(crate) fn put_string(out: &mut Vec<u8>, text: &[u8]) -> Result<(), NotUtf8> {
+    if is_verbatim(text) {
+        [b"\"", text, b"\""].iter().for_each(|piece| out.extend_from_slice(piece));
+        return Ok(());
+    }
     serde_json::to_writer(out, str::from_utf8(text).map_err(|_| NotUtf8)?).map_err(|_| NotUtf8)
 }
 
@@ -64,13 +68,13 @@ pub(crate) fn label(name: &str) -> String {
 
 /// Text that is JSON once it stands between the quotes that come with it, if any.
 fn to_json(column: &Column, rows: &[usize], zone: &Zone, mut refuse: impl FnMut(usize)) -> (Column, &'static str) {
-    let is_verbatim = || {
+    let are_all_verbatim = || {
         let mut all = true;
         column.for_each(rows, |_, text| all &= text.is_none_or(is_verbatim));
         all
     };
     match column.kind {
-        ColumnType::String if is_verbatim() => (column.clone(), "\""),
+        ColumnType::String if are_all_verbatim() => (column.clone(), "\""),
         ColumnType::String | ColumnType::Binary | ColumnType::Float | ColumnType::Double => {
             let write =
                 |row, out: &mut Vec<u8>| put_value(out, column, row, zone).unwrap_or_else(|NotUtf8| refuse(row));

@@ -29,6 +29,11 @@ impl JsonLines {
         writeln!(out, "{line}").map_err(self.place.failed("write"))
     }
 
+    /// Removes the lines so far.
+    pub fn clear(&self) -> Result<()> {
+        self.close()?.map_or(Ok(()), |_| self.place.remove())
+    }
+
     /// Makes the file durable, and gives its path if there is one.
     pub fn close(&self) -> Result<Option<String>> {
         let Some(out) = lock(&self.out).take() else { return Ok(None) };

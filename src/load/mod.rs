@@ -210,6 +210,7 @@ pub(crate) fn load_announcing(
     }
     // The application has gone on writing meanwhile.
     if has_waited {
+        backup.clear()?;
         check_rows(&mut sites);
     }
     sites.iter_mut().for_each(|site| site.step(|site| load.check_files(site)));

@@ -210,11 +210,22 @@ fn a_load_waits_for_crowded_regions_and_meanwhile_holds_its_date() {
     shell.run(&format!("kill {}", waiting.id())).ok();
     Outcome::from(waiting.wait_with_output().unwrap()).fails(3, &["stopped by a signal"]);
 
-    let waiting = start_until(&shell, &run, "waiting for a compaction");
+    let key = &shell.run("hfilegen key --job job.toml id=2300").ok().lines()[0];
+    CLUSTER.ask(&["put", "crowded", key, "d", "id", "5", "old"]);
+    let waiting = start_until(&shell, &format!("{run} --on-existing overwrite"), "waiting for a compaction");
     CLUSTER.ask(&["compact", "crowded"]);
     let stages = &Outcome::from(waiting.wait_with_output().unwrap()).ok().json()["stages"];
+    assert_eq!(shell.run("cat $(find job.work -name '*overwritten*')").ok().lines().len(), 1);
     assert!(stages["writing"].is_null() && stages["uploading"].is_number(), "{stages}");
     assert_eq!(rows_in("crowded"), 21 + 22 + 23);
+}
+
+#[test]
+fn a_signal_ends_a_run_that_is_stuck_in_a_read() {
+    let shell = CLUSTER.shell();
+    // The pipe opens once the run reads it. If the run outlasts the sleep, it finds an empty job.
+    let stuck = format!("mkfifo job.toml; {RUN} & run=$!; exec 3>job.toml; sleep 20 >&3 2>&3 & exec 3>&-");
+    shell.run(&format!("{stuck}; kill $run; wait $run")).fails(3, &["stopped by a signal"]);
 }
 
 #[test]

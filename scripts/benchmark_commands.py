@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -49,8 +50,9 @@ def verify(binary: str, folder: Path) -> None:
     report("`verify`, offline", verified, f"{verified.seconds / built.seconds:.0%} of the build")
 
 
-def limited_build(binary: str, folder: Path, *job: object) -> Run:
-    limited = ["sh", "-c", 'ulimit -n 256; exec "$@"', "-", binary, "build", "--json"]
+def limited_build(binary: str, folder: Path, *job: object, one_core: bool = False) -> Run:
+    pinned = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))] if one_core else []
+    limited = [*pinned, "sh", "-c", 'ulimit -n 256; exec "$@"', "-", binary, "build", "--json"]
     return measure([*limited, *job, "--out", folder / "out"], folder / "out")
 
 
@@ -65,7 +67,8 @@ def layouts(binary: str, folder: Path) -> None:
     def build(source: Path | None = None, key: str = ROWKEY, splits: str = "hex:64", threads: int = 0) -> Run:
         job = ["--rowkey", key, "--splits", splits, "--timestamp", TIMESTAMP, "--compression", "snappy"]
         job += ["--memory", "1GiB", *(["--threads", str(threads)] if threads else [])]
-        return limited_build(binary, folder, source or ledger(rows), *job)
+        # Or another core would do its writing and closing of files.
+        return limited_build(binary, folder, source or ledger(rows), *job, one_core=threads == 1)
 
     cases: dict[str, Callable[[], Run]] = {
         "10 million ledger rows, 1GiB": build,
@@ -75,7 +78,7 @@ def layouts(binary: str, folder: Path) -> None:
         "Sequential keys": lambda: build(key="${id}_${biz_no}_${system_code}_${event_code}"),
         "Keys with a 40-byte common prefix": lambda: build(key=f"{prefix}{ROWKEY}", splits=f"file:{folder}/prefixed"),
         "90% of rows in one region": lambda: build(splits=f"file:{points}"),
-        "One thread": lambda: build(threads=1),
+        "One thread, on one core": lambda: build(threads=1),
         "64 threads": lambda: build(threads=64),
     }
     # By turns, so that a slow minute of the machine falls on no one case.

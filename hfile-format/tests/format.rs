@@ -111,18 +111,20 @@ fn cells_that_hbase_would_misread_are_refused() {
 
 #[test]
 fn a_filter_of_several_chunks_has_every_row_and_few_others() {
-    let mut writer = Writer::new(Vec::new(), FAMILY, WriterOptions { block_size: 1000, ..PLAIN }).unwrap();
-    for (row, qualifier) in (0..250_000_u32).flat_map(|i| [(2 * i, b"a"), (2 * i, b"b")]) {
-        writer.append(&Cell::put(&row.to_be_bytes(), FAMILY, qualifier, 1, b"")).unwrap();
+    for (bloom, chunks, most_passing) in [(Bloom::Row, 4, 330), (Bloom::RowCol, 8, 180)] {
+        let mut writer = Writer::new(Vec::new(), FAMILY, WriterOptions { block_size: 1000, bloom, ..PLAIN }).unwrap();
+        for (row, qualifier) in (0..250_000_u32).flat_map(|i| [(2 * i, b"a"), (2 * i, b"b")]) {
+            writer.append(&Cell::put(&row.to_be_bytes(), FAMILY, qualifier, 1, b"")).unwrap();
+        }
+        let file = writer.finish().unwrap().0;
+        assert_eq!(blocks(&file).iter().filter(|block| file[block.start..].starts_with(b"BLMFBLK2")).count(), chunks);
+        let mut reader = Reader::open(Cursor::new(file)).unwrap();
+        let mut passing = |parity: u32| {
+            (0..250_000).filter(|i| reader.may_contain(&(2 * i + parity).to_be_bytes(), Some(b"a")).unwrap()).count()
+        };
+        assert_eq!(passing(0), 250_000);
+        assert!(passing(1) < most_passing, "{bloom}: {}", passing(1));
     }
-    let file = writer.finish().unwrap().0;
-    assert_eq!(blocks(&file).iter().filter(|block| file[block.start..].starts_with(b"BLMFBLK2")).count(), 4);
-    let mut reader = Reader::open(Cursor::new(file)).unwrap();
-    let mut passing = |parity: u32| {
-        (0..250_000).filter(|i| reader.may_contain(&(2 * i + parity).to_be_bytes(), None).unwrap()).count()
-    };
-    assert_eq!(passing(0), 250_000);
-    assert!(passing(1) < 400);
 }
 
 fn offset_at_fault(file: &[u8]) -> Option<usize> {

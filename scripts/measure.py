@@ -71,8 +71,8 @@ def scratch() -> tempfile.TemporaryDirectory[str]:
 @contextmanager
 def minihbase(folder: Path, *options: str) -> Iterator[str]:
     """Gives the URL of the user's folder on its HDFS. The client config is in `folder`/conf."""
-    # With Java's optimising compiler.
-    java = os.environ | {"MINIHBASE_JVM_FLAGS": "-XX:+UseParallelGC"}
+    # With Java's optimising compiler, and a heap that the Puts do not fill.
+    java = os.environ | {"MINIHBASE_JVM_FLAGS": "-XX:+UseParallelGC -Xmx6g"}
     subprocess.run([MINIHBASE, "start", folder, *options], check=True, stdout=sys.stderr, env=java)
     os.environ.update(HADOOP_USER_NAME="alice", HADOOP_CONF_DIR=str(folder / "conf"))
     try:

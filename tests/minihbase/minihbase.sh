@@ -77,7 +77,7 @@ case $command in
       source "$here/kdc.sh"
       start_kdc "$(realpath -m "$1")/kdc" >&2
     fi
-    run_java "${quick_start[@]}" -Xmx3g MiniHBase "$@"
+    run_java -Xmx3g "${quick_start[@]}" MiniHBase "$@"
     ;;
   start)
     dir=${1:?give a folder for the cluster}

@@ -7,7 +7,7 @@ use std::{fmt, io};
 
 use crate::block::{HEADER_LEN, sealed_len};
 use crate::error::{Error, Malformed, Parsed, Result};
-use crate::wire::{Input, Output};
+use crate::wire::{Input, put_len32};
 
 /// HBase inflates a chunk into a fixed buffer, 256 KiB by default, which must also hold it compressed.
 const CHUNK_LEN: usize = 128 << 10;
@@ -65,7 +65,9 @@ impl Codec {
             Self::Snappy => {
                 unframe(packed, &mut out, |chunk, out| snap::raw::Decoder::new().decompress(chunk, out).ok())
             }
-            Self::Lz4 => unframe(packed, &mut out, |chunk, out| lz4_flex::block::decompress_into(chunk, out).ok()),
+            Self::Lz4 => unframe(packed, &mut out, |chunk, out| {
+                lz4::block::decompress_to_buffer(chunk, Some(out.len().try_into().ok()?), out).ok()
+            }),
             Self::Zstd => match ZstdFraming::of(packed) {
                 ZstdFraming::Hadoop => zstd(packed, &mut out),
                 ZstdFraming::HBase => unframe(packed, &mut out, zstd),
@@ -159,6 +161,7 @@ impl Compression {
 }
 
 enum Engine {
+    None,
     Gz(libdeflater::Compressor),
     Snappy(Box<snap::raw::Encoder>),
     Lz4,
@@ -167,7 +170,7 @@ enum Engine {
 
 /// A codec's working memory, kept from block to block.
 pub(crate) struct Compressor {
-    engine: Option<Engine>,
+    engine: Engine,
     framed: bool,
     scratch: Vec<u8>,
 }
@@ -175,58 +178,54 @@ pub(crate) struct Compressor {
 impl Compressor {
     pub fn new(compression: Compression) -> Result<Self> {
         let (engine, framed) = match compression {
-            Compression::None => (None, false),
+            Compression::None => (Engine::None, false),
             Compression::Gz { level } => {
                 let level = libdeflater::CompressionLvl::new(level).unwrap_or_default();
-                (Some(Engine::Gz(libdeflater::Compressor::new(level))), false)
+                (Engine::Gz(libdeflater::Compressor::new(level)), false)
             }
-            Compression::Snappy => (Some(Engine::Snappy(Box::new(snap::raw::Encoder::new()))), true),
-            Compression::Lz4 => (Some(Engine::Lz4), true),
+            Compression::Snappy => (Engine::Snappy(Box::new(snap::raw::Encoder::new())), true),
+            Compression::Lz4 => (Engine::Lz4, true),
             Compression::Zstd { level, framing } => {
-                (Some(Engine::Zstd(zstd::bulk::Compressor::new(level)?)), framing == ZstdFraming::HBase)
+                (Engine::Zstd(zstd::bulk::Compressor::new(level)?), framing == ZstdFraming::HBase)
             }
         };
         Ok(Self { engine, framed, scratch: Vec::new() })
     }
 
-    /// Gives room for a block's header and then the compressed `payload`, in memory that will hold the checksums too.
+    /// Gives room for a block's header and then the compressed `payload`.
     pub fn compress(&mut self, payload: &[u8]) -> io::Result<Vec<u8>> {
-        // Above the worst case of all four codecs, with their framing.
-        let bound = payload.len() + payload.len() / 5 + 256;
-        let packed = match &mut self.engine {
-            None => payload,
-            Some(engine) => {
-                self.scratch.resize(self.scratch.len().max(bound), 0);
-                let compress = if self.framed { Engine::compress_framed } else { Engine::compress };
-                let len = compress(engine, payload, &mut self.scratch)?;
-                &self.scratch[..len]
-            }
-        };
-        let mut block = Vec::with_capacity(sealed_len(HEADER_LEN + packed.len()));
+        let mut chunks = payload.chunks(if self.framed { CHUNK_LEN } else { usize::MAX });
+        let first = self.engine.compress(chunks.next().unwrap_or_default(), &mut self.scratch)?;
+        // Nearly every block is one chunk, and then needs no more memory, even for its checksums.
+        let mut block = Vec::with_capacity(sealed_len(HEADER_LEN + 2 * size_of::<u32>() + first.len()));
         block.resize(HEADER_LEN, 0);
-        block.extend_from_slice(packed);
+        if self.framed {
+            put_len32(&mut block, payload.len());
+            put_len32(&mut block, first.len());
+        }
+        block.extend_from_slice(first);
+        for chunk in chunks {
+            let packed = self.engine.compress(chunk, &mut self.scratch)?;
+            put_len32(&mut block, packed.len());
+            block.extend_from_slice(packed);
+        }
         Ok(block)
     }
 }
 
 impl Engine {
-    fn compress_framed(&mut self, payload: &[u8], buffer: &mut [u8]) -> io::Result<usize> {
-        let mut out = Output { buffer, at: 0 };
-        out.len32(payload.len());
-        for chunk in payload.chunks(CHUNK_LEN) {
-            let len = self.compress(chunk, &mut out.buffer[out.at + 4..])?;
-            out.len32(len);
-            out.at += len;
+    fn compress<'a>(&mut self, chunk: &'a [u8], out: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+        if !matches!(self, Self::None) {
+            // Above the worst case of all four codecs.
+            out.resize(out.len().max(chunk.len() + chunk.len() / 5 + 256), 0);
         }
-        Ok(out.at)
-    }
-
-    fn compress(&mut self, chunk: &[u8], out: &mut [u8]) -> io::Result<usize> {
-        Ok(match self {
+        let len = match self {
+            Self::None => return Ok(chunk),
             Self::Gz(gz) => gz.gzip_compress(chunk, out).map_err(io::Error::other)?,
             Self::Snappy(snappy) => snappy.compress(chunk, out)?,
-            Self::Lz4 => lz4_flex::block::compress_into(chunk, out).map_err(io::Error::other)?,
-            Self::Zstd(zstd) => zstd.compress_to_buffer(chunk, out)?,
-        })
+            Self::Lz4 => lz4::block::compress_to_buffer(chunk, None, false, out)?,
+            Self::Zstd(zstd) => zstd.compress_to_buffer(chunk, out.as_mut_slice())?,
+        };
+        Ok(&out[..len])
     }
 }

@@ -21,7 +21,7 @@ impl HashingWriter {
     /// Makes the file durable, and gives its digest. A file that went over a network is read back and compared.
     pub fn close(self, place: &Place) -> Result<String> {
         let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
-        // The next files can then reuse its pages, and need not push the spill out of the cache.
+        // The next files can then reuse its pages, and need not push a spill or an export out of the cache.
         file.and_then(|file| file.close_uncached()).map_err(place.failed("write"))?;
         let digest = format!("{:032x}", self.hasher.digest128());
         if !place.is_local() && digest_of(place)? != digest {

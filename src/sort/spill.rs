@@ -106,8 +106,9 @@ impl Spill {
         records.iter().for_each(|record| plain.extend_from_slice(record.bytes()));
         let mut bytes = plain.as_slice();
         if self.compress {
-            packed.resize(lz4_flex::block::get_maximum_output_size(plain.len()), 0);
-            let shorter = lz4_flex::block::compress_into(&plain, &mut packed).ok().filter(|&len| len < plain.len());
+            packed.resize(lz4::block::compress_bound(plain.len()).unwrap_or(0), 0);
+            let shorter =
+                lz4::block::compress_to_buffer(&plain, None, false, &mut packed).ok().filter(|&len| len < plain.len());
             bytes = shorter.map_or(bytes, |len| &packed[..len]);
         }
         let file = self.files.len() - 1 - number % self.own_files;
@@ -136,7 +137,7 @@ impl Spill {
         let (plain, mut packed) = lock(&self.buffers).pop().unwrap_or_default();
         packed.resize(stored.len, 0);
         read(&mut packed)?;
-        lz4_flex::block::decompress_into(&packed, out).map_err(|_| file.changed())?;
+        lz4::block::decompress_to_buffer(&packed, Some(out.len() as i32), out).map_err(|_| file.changed())?;
         lock(&self.buffers).push((plain, packed));
         Ok(())
     }

@@ -180,3 +180,10 @@ fn rows_that_differ_only_in_a_key_column_that_is_not_stored_do_not_collapse() {
     shell.refuses(job, 1, &["x_y_z", "row 3", "a key column that is not stored", "Change the rowkey"]);
     assert_eq!(shell.build(&format!(r#"{job} --where "b = 'z'""#)), ["x_y_z d:v=1"]);
 }
+
+#[test]
+fn a_signal_ends_a_run_that_is_stuck_in_a_read() {
+    // The pipe opens once the run reads it. If the run outlasts the sleep, it finds an empty job.
+    let stuck = "mkfifo job.toml; hfilegen run --job job.toml & run=$!; exec 3>job.toml; sleep 20 >&3 2>&3 & exec 3>&-";
+    Shell::new().run(&format!("{stuck}; kill $run; wait $run")).fails(3, &["stopped by a signal"]);
+}

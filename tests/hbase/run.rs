@@ -221,14 +221,6 @@ fn a_load_waits_for_crowded_regions_and_meanwhile_holds_its_date() {
 }
 
 #[test]
-fn a_signal_ends_a_run_that_is_stuck_in_a_read() {
-    let shell = CLUSTER.shell();
-    // The pipe opens once the run reads it. If the run outlasts the sleep, it finds an empty job.
-    let stuck = format!("mkfifo job.toml; {RUN} & run=$!; exec 3>job.toml; sleep 20 >&3 2>&3 & exec 3>&-");
-    shell.run(&format!("{stuck}; kill $run; wait $run")).fails(3, &["stopped by a signal"]);
-}
-
-#[test]
 fn a_build_that_was_killed_late_keeps_its_sort_and_its_files() {
     let shell = job("late", 1, BY_PATH);
     shell.parquet("in/dt=20240101/0", &[("id", ints(0..30_000))]);
@@ -244,6 +236,15 @@ fn a_build_that_was_killed_late_keeps_its_sort_and_its_files() {
         "{metrics}"
     );
     assert_eq!(rows_in("late"), 30_000);
+}
+
+#[test]
+fn a_run_stops_before_it_builds_if_the_spill_will_not_fit() {
+    let shell = job("cramped", 1, BY_PATH);
+    shell.parquet("in/dt=20240101/0", &[("id", ints(0..1_000_000))]);
+    // The kernel's own file system has no room at all.
+    let run = format!("{RUN} --var dt=20240101 --memory 32MiB --tmp-dir /proc");
+    shell.run(&run).fails(3, &["start the build", "too-little-disk", "--tmp-dir"]);
 }
 
 #[test]

@@ -4,10 +4,23 @@ import argparse
 import subprocess
 import sys
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 
 from make_ledger import ROWKEY
-from measure import ROOT, TIMESTAMP, Run, ledger, measure, minihbase, print_header, print_row, release_binary, scratch
+from measure import (
+    ROOT,
+    TIMESTAMP,
+    Run,
+    ledger,
+    measure,
+    median,
+    minihbase,
+    print_header,
+    print_row,
+    release_binary,
+    scratch,
+)
 
 CODECS = ["snappy", "gz", "zstd", "lz4", "none"]
 CASES = [*CODECS, "orc", "index", "json", "hdfs"]
@@ -46,8 +59,8 @@ def report(name: str, run: Run, spark: Run, size: float) -> None:
 def compare(case: str, args: argparse.Namespace, folder: Path, place: object) -> None:
     """The files go to `place`."""
     codec, file_format = case if case in CODECS else "snappy", "orc" if case == "orc" else "parquet"
-    java, source, ours, sparks = spark_java(), ledger(args.rows, file_format), f"{place}/ours", f"{place}/spark"
-    build = [release_binary(), "build", source, "--out", ours, "--rowkey", ROWKEY, "--timestamp", TIMESTAMP]
+    java, source, sparks = spark_java(), ledger(args.rows, file_format), f"{place}/spark"
+    build = [release_binary(), "build", source, "--rowkey", ROWKEY, "--timestamp", TIMESTAMP]
     build += ["--splits", f"hex:{REGIONS}", "--memory", args.memory, "--compression", codec, "--zstd-framing", "hbase"]
     build += ["--tmp-dir", folder, *(["--json-cell", "j"] if case == "json" else [])]
     if case == "index":
@@ -55,9 +68,14 @@ def compare(case: str, args: argparse.Namespace, folder: Path, place: object) ->
         (folder / "job.toml").write_text(index)
         build += ["--job", folder / "job.toml"]
 
+    # A round's files are removed before the next, but not from HDFS.
+    outs = [f"{place}/ours-{number if case == 'hdfs' else 0}" for number in range(args.rounds)]
+    rounds = (measure([*build, "--out", out], None if case == "hdfs" else Path(out)) for out in outs)
+    # Our rounds lie on both sides of Spark's, so that the machine's drift favours neither.
+    earlier = list(islice(rounds, args.rounds // 2))
     baseline = ["SparkBaseline", "tuned", file_format, source, sparks, codec, "fast_diff", REGIONS, case]
     spark = measure([*java, f"-Djava.io.tmpdir={folder}", *baseline])
-    hfilegen = measure(build) if case == "hdfs" else measure(build, Path(ours), args.rounds)
+    hfilegen, ours = median([*earlier, *rounds]), outs[-1]
     tables = ["table", "index"] if case == "index" else ["table"]
     sizes = [sizes_of_equal_cells(java, f"{ours}/{table}/d", f"{sparks}/{table}/d") for table in tables]
     report(f"{case}: Spark, tuned", spark, spark, sum(theirs for _, theirs in sizes))
@@ -72,11 +90,12 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=["snappy"])
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--memory", default="1GiB")
-    parser.add_argument("--rounds", type=int, default=3, help="for hfilegen and DuckDB; the median counts")
+    parser.add_argument("--rounds", type=int, default=5, help="for hfilegen and DuckDB; the median counts")
+    parser.add_argument("--folder", type=Path, help="for output and spills; /dev/shm leaves the disk out")
     args = parser.parse_args()
     print_header("", "Seconds", "Times Spark", "CPU seconds", "Peak MiB", "Output MiB")
     for case in args.cases:
-        with scratch() as folder:
+        with scratch(args.folder) as folder:
             with minihbase(Path(folder, "hdfs"), "hdfs-only") if case == "hdfs" else nullcontext(folder) as place:
                 compare(case, args, Path(folder), place)
 

@@ -90,9 +90,11 @@ def layouts(binary: str, folder: Path) -> None:
 
 def scale(binary: str, folder: Path) -> None:
     for memory in ("1GiB", "256MiB"):
-        small = median([limited_build(binary, folder, ledger(10_000_000), *JOB, "--memory", memory) for _ in range(3)])
+        tenth, whole = [ledger(10_000_000)], [ledger(50_000_000), ledger(50_000_000, seed=2)]
+        # The large build lies between the small ones, so that the machine's drift favours neither.
+        runs = [limited_build(binary, folder, *it, *JOB, "--memory", memory) for it in (tenth, tenth, whole, tenth)]
+        large, small = runs.pop(2), median(runs)
         report(f"10 million rows, {memory}", small)
-        large = limited_build(binary, folder, ledger(50_000_000), ledger(50_000_000, seed=2), *JOB, "--memory", memory)
         spilled = json.loads(large.stdout)["sort"]["spilled_bytes"] / 2**30
         note = f"{large.cpu_seconds / small.cpu_seconds:.1f} times the CPU time; {spilled:.1f} GiB spilled"
         report(f"100 million rows, {memory}", large, note)

@@ -62,10 +62,10 @@ def ledger(rows: int, file_format: str = "parquet", seed: int = 1) -> Path:
     return cached(f"ledger-{rows}-{seed}-{file_format}", lambda out: write_ledger(out, rows, files, file_format, seed))
 
 
-def scratch() -> tempfile.TemporaryDirectory[str]:
-    """On the cache's disk, since the system's temporary folder may be in memory."""
+def scratch(within: Path | None = None) -> tempfile.TemporaryDirectory[str]:
+    """By default on the cache's disk, since the system's temporary folder may be in memory."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(dir=CACHE)
+    return tempfile.TemporaryDirectory(dir=within or CACHE)
 
 
 @contextmanager

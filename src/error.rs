@@ -36,6 +36,8 @@ pub enum Error {
     /// A flag or a job file entry, and what is wrong with it.
     #[error("{setting}: {problem}")]
     Setting { setting: String, problem: String },
+    #[error("{input}: there is no such file or folder")]
+    NoSuchInput { input: String },
     /// A file that cannot be read as what it should be.
     #[error("{file} is damaged: {problem}")]
     Damaged { file: String, problem: String },
@@ -71,7 +73,7 @@ fn remedy_for(cause: &io::Error) -> &'static str {
 impl Error {
     pub fn fault(&self) -> Fault {
         match self {
-            Self::Setting { .. } => Fault::Usage,
+            Self::Setting { .. } | Self::NoSuchInput { .. } => Fault::Usage,
             Self::Io { .. }
             | Self::Cluster { .. }
             | Self::Interrupted

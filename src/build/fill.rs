@@ -115,7 +115,7 @@ pub(crate) fn fill(
             break;
         }
         let read = shared.read.load(Relaxed).max(1);
-        let left = total_rows.saturating_sub(read + reader.skipped_rows.load(Relaxed));
+        let left = total_rows.saturating_sub(read);
         sorter.spill((sorter.record_bytes() as f64 * 1.05 * left as f64 / read as f64) as u64, progress)?;
     }
     rayon::broadcast(|thread| lock(&workers[thread.index()]).filler.flush(&sorter))
@@ -123,10 +123,9 @@ pub(crate) fn fill(
         .collect::<Result<()>>()?;
 
     workers.iter().for_each(|worker| intake.merge(&lock(worker).intake));
-    let skipped = reader.skipped_rows.load(Relaxed);
-    progress.advance(skipped);
+
     job.source.check_unchanged(storage, progress)?;
-    Ok((sorter, Intake { read: intake.read + skipped, rejected: shared.rejected.load(Relaxed), ..intake }))
+    Ok((sorter, Intake { rejected: shared.rejected.load(Relaxed), ..intake }))
 }
 
 impl Shared<'_> {

@@ -13,7 +13,6 @@ use crate::{Error, Progress, Result, lock};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Intake {
-    /// With the rows that statistics ruled out.
     pub read: u64,
     /// Those that pass the predicate.
     pub matched: u64,
@@ -43,7 +42,7 @@ impl Intake {
             Ok(true)
         };
         resources.run(|| reader.for_each(progress, add))?;
-        Ok(Self { read: job.source.rows(), ..lock(&all).clone() })
+        Ok(lock(&all).clone())
     }
 
     /// Gives how many of the batch's rows pass the predicate.

@@ -58,7 +58,7 @@ impl Context {
 
     /// The name and address of each cluster. None is contacted.
     pub fn addresses(&self, spec: &JobSpec) -> Result<Vec<(String, String)>> {
-        Ok(self.clusters(spec)?.iter().map(|cluster| (cluster.name.clone(), cluster.identity())).collect())
+        Ok(self.clusters(spec)?.iter().map(|cluster| (cluster.name.clone(), cluster.address())).collect())
     }
 
     pub fn required_clusters(&self, spec: &JobSpec) -> Result<Vec<Cluster<'_>>> {

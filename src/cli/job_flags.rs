@@ -149,6 +149,12 @@ struct TableFlags {
     /// A row with a larger cell is a bad row [default: 10MiB]
     #[arg(long, value_name = "SIZE")]
     max_cell_size: Option<Size>,
+    /// Accept a key that keeps only part of a column which no cell stores
+    #[arg(long)]
+    allow_lossy_key: bool,
+    /// The keys and cells are in Phoenix's own layout, so a Phoenix table may take them
+    #[arg(long)]
+    phoenix_layout: bool,
 }
 
 #[derive(Args, Clone, Default)]
@@ -261,6 +267,9 @@ impl TableFlags {
         override_with(&mut table.on_null, self.on_null);
         override_with(&mut table.max_rejects, self.max_rejects);
         override_with(&mut table.max_cell_size, self.max_cell_size);
+
+        table.allow_lossy_key |= self.allow_lossy_key;
+        table.phoenix_layout |= self.phoenix_layout;
 
         if table.families.len() > 1 {
             if self.family.is_some() || self.json_cell.is_some() || !self.columns.is_empty() || !self.binary.is_empty()

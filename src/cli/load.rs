@@ -31,6 +31,9 @@ pub struct WriteFlags {
     /// Do not wait for other loads into the same table
     #[arg(long)]
     no_lock: bool,
+    /// Go on although the table replicates to a cluster that is not named here
+    #[arg(long)]
+    allow_unnamed_peers: bool,
 }
 
 impl WriteFlags {
@@ -42,6 +45,7 @@ impl WriteFlags {
             backup,
             creates_tables: self.create_table,
             takes_turns: !self.no_lock,
+            allows_unnamed_peers: self.allow_unnamed_peers,
             upload: UploadOptions::default(),
             crowding: Crowding { max_files: None, max_wait: Duration::ZERO },
         }

@@ -13,8 +13,8 @@ mod turn;
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -54,6 +54,7 @@ pub struct Cluster<'p> {
     /// For each server.
     paces: Mutex<HashMap<String, Pace>>,
     has_answered: AtomicBool,
+    id: OnceLock<String>,
 }
 
 /// The settings that an address such as `zk://a,b:2181/hbase` or `hbase://master:16000` stands for.
@@ -103,6 +104,7 @@ impl<'p> Cluster<'p> {
             idle: Mutex::default(),
             paces: Mutex::default(),
             has_answered: AtomicBool::new(false),
+            id: OnceLock::new(),
             config,
             progress,
             zookeeper,
@@ -110,8 +112,8 @@ impl<'p> Cluster<'p> {
         })
     }
 
-    /// The same for two names of one cluster, as far as their configs show.
-    pub fn identity(&self) -> String {
+    /// Its ZooKeeper or its servers, as the config spells them. Only [`id`](Self::id) tells clusters apart.
+    pub fn address(&self) -> String {
         self.zookeeper
             .as_ref()
             .map_or(self.bootstrap.join(","), |zookeeper| format!("{}{}", zookeeper.quorum, zookeeper.parent))

@@ -91,6 +91,7 @@ messages! {
 // ZooKeeper.proto and Registry.proto. `ServerAddress` serves for Master, MetaRegionServer and GetActiveMasterResponse.
 messages! {
     ServerAddress { server: Option<ServerName> = [message, optional, tag = 1], state: Option<i32> = [int32, optional, tag = 3] }
+    ClusterId { cluster_id: String = [string, required, tag = 1] }
     GetMetaRegionLocationsResponse { meta_locations: Vec<RegionLocation> = [message, repeated, tag = 1] }
 }
 

@@ -8,7 +8,7 @@ use zookeeper_client::Client;
 
 use super::Cluster;
 use super::failure::{Attempt, Failure};
-use super::proto::{Empty, GetMetaRegionLocationsResponse, REGION_OPEN, ServerAddress, ServerName};
+use super::proto::{ClusterId, Empty, GetMetaRegionLocationsResponse, REGION_OPEN, ServerAddress, ServerName};
 use crate::lock;
 use crate::storage::{HadoopConfig, RUNTIME};
 
@@ -62,7 +62,7 @@ impl ZooKeeper {
     }
 
     /// A node holds `FF`, an i32 length, that many bytes to skip, `PBUF`, and the message.
-    fn address_in(&self, node: &str) -> Attempt<ServerAddress> {
+    fn read<M: Message + Default>(&self, node: &str) -> Attempt<M> {
         let mut session = lock(&self.session);
         let client =
             session.take().filter(|client| !client.state().is_terminated()).map_or_else(|| self.connect(), Ok)?;
@@ -70,7 +70,7 @@ impl ZooKeeper {
         let skipped =
             data.get(1..).and_then(|rest| rest.first_chunk()).map_or(0, |len| u32::from_be_bytes(*len) as usize);
         let message = data.get(5 + skipped..).and_then(|rest| rest.strip_prefix(b"PBUF"));
-        Ok(ServerAddress::decode(
+        Ok(M::decode(
             message.ok_or_else(|| Failure::Final(format!("{}/{node} in ZooKeeper is not HBase's", self.parent)))?,
         )?)
     }
@@ -101,17 +101,30 @@ impl Cluster<'_> {
         self.zookeeper.as_ref().filter(|_| self.bootstrap.is_empty())
     }
 
+    /// HBase's own id of the cluster: the same by whatever address it is reached, and new when it is rebuilt.
+    pub fn id(&self) -> crate::Result<&str> {
+        if let Some(id) = self.id.get() {
+            return Ok(id);
+        }
+        let found: ClusterId = self.retrying("ask for the cluster's id", || {
+            self.zookeeper_as_registry()
+                .map_or_else(|| self.ask_registry("GetClusterId"), |zookeeper| zookeeper.read("hbaseid"))
+        })?;
+        Ok(self.id.get_or_init(|| found.cluster_id))
+    }
+
     pub(super) fn master(&self) -> Attempt<String> {
-        let found = self
-            .zookeeper_as_registry()
-            .map_or_else(|| self.ask_registry("GetActiveMaster"), |zookeeper| zookeeper.address_in("master"));
+        let found = self.zookeeper_as_registry().map_or_else(
+            || self.ask_registry("GetActiveMaster"),
+            |zookeeper| zookeeper.read::<ServerAddress>("master"),
+        );
         address(found?.server, "the master")
     }
 
     pub(super) fn meta_server(&self) -> Attempt<String> {
         let server = match self.zookeeper_as_registry() {
             Some(zookeeper) => {
-                let found = zookeeper.address_in("meta-region-server")?;
+                let found: ServerAddress = zookeeper.read("meta-region-server")?;
                 found.server.filter(|_| found.state.is_none_or(|state| state == REGION_OPEN))
             }
             None => {

@@ -61,6 +61,8 @@ pub struct TableSpec {
     pub order_by: Option<String>,
     pub on_null: Option<OnNull>,
     pub max_rejects: Option<u64>,
+    pub allow_lossy_key: bool,
+    pub phoenix_layout: bool,
     pub max_file_size: Option<Size>,
     pub max_cell_size: Option<Size>,
     pub families: BTreeMap<String, FamilySpec>,

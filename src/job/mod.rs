@@ -32,6 +32,9 @@ pub struct Job {
     /// Milliseconds since 1970.
     pub started_at: i64,
     pub timestamp: Timestamp,
+    /// Whether the job states no timestamp, so that this one follows from its date or its export.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_default_timestamp: bool,
     /// The table, then its indexes.
     pub tables: Vec<Table>,
     pub on_duplicate: OnDuplicate,
@@ -42,6 +45,9 @@ pub struct Job {
     pub max_rejects: u64,
     pub max_cell_size: u64,
     pub expected: Expected,
+    /// Whether its keys and cells are in Phoenix's own layout, so that it may write to a Phoenix table.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub phoenix_layout: bool,
 }
 
 /// What upstream says of the rows that pass the predicate.

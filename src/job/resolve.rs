@@ -181,6 +181,8 @@ impl JobSpec {
         }
         let mut job = Job {
             timestamp: self.timestamp(started_at, &source.zone())?,
+            has_default_timestamp: false,
+            phoenix_layout: spec.phoenix_layout,
             expected: self.expected(&source)?,
             order_by: spec.order_by.clone(),
             on_null: spec.on_null.unwrap_or(OnNull::Skip),
@@ -199,6 +201,9 @@ impl JobSpec {
             check_timestamp(&job)(millis).map_err(|problem| Error::setting("--timestamp", format!("it {problem}")))?;
         }
         Mapping::new(&job)?;
+        if !spec.allow_lossy_key {
+            crate::mapping::refuse_lossy_key(&job)?;
+        }
         self.fill_in_splits(&mut job, storage, target, progress)?;
         Ok(job)
     }

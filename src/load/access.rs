@@ -24,8 +24,14 @@ impl Destination<'_> {
     }
 
     /// Tries out the tables, our right to load them, and the staging folder, where it makes a file named `probe`.
-    pub(crate) fn try_out(&self, tables: &[Table], build: &Place, creates_tables: bool, probe: &str) -> Result<()> {
-        for table in tables {
+    pub(crate) fn try_out(
+        &self,
+        job: &crate::job::Job,
+        build: &Place,
+        creates_tables: bool,
+        probe: &str,
+    ) -> Result<()> {
+        for table in &job.tables {
             if self.cluster.fit_table(table, Method::BulkLoad, creates_tables)?.is_some() {
                 self.cluster.table(&table.name).check_may_bulk_load()?;
             }
@@ -40,6 +46,15 @@ impl Destination<'_> {
 }
 
 impl Cluster<'_> {
+    /// Fails unless the job's tables are there with its families.
+    pub(crate) fn check_may_verify(&self, job: &crate::job::Job, _repairs: bool) -> Result<()> {
+        job.tables.iter().try_for_each(|table| {
+            let missing = || Error::setting(&table.name, format!("there is no such table on {}", self.name));
+            let live = self.describe(&table.name)?.ok_or_else(missing)?;
+            table.families.iter().try_for_each(|family| live.family(&table.name, &family.name, true).map(drop))
+        })
+    }
+
     /// The live table, if it has the job's families; `None` if it is missing and may be created.
     pub(super) fn fit_table(&self, table: &Table, method: Method, creates_tables: bool) -> Result<Option<LiveTable>> {
         let live = self.describe(&table.name)?;

@@ -1,14 +1,13 @@
 //! Staged files into a table's regions, which may split, move and fail over meanwhile.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::check::Checked;
-use super::{Load, OnExisting, Site};
-use crate::build::{FamilyManifest, FileManifest, FileRows, Manifest, RowStream, write_table};
+use super::{Load, Site};
+use crate::build::{FileManifest, Manifest};
 use crate::hbase::{BulkLoad, Cluster, Loaded, TableClient};
-use crate::job::Job;
-use crate::mapping::Row;
+
 use crate::regions::{KeyRange, region_of};
 use crate::storage::Place;
 use crate::upload::{hidden_folder, upload_some};
@@ -16,7 +15,7 @@ use crate::words::Binary;
 use crate::{Result, Unit, in_parallel};
 
 /// In a staged copy: re-cut files, and the tokens of loads in progress. HBase's own loader skips it.
-const WORK_FOLDER: &str = ".loading";
+pub(super) const WORK_FOLDER: &str = ".loading";
 /// How long rounds may go on without a single file being loaded.
 const PATIENCE: Duration = Duration::from_secs(300);
 /// A region that is closing, for a move or a split, also refuses without a reason.
@@ -24,22 +23,22 @@ const REFUSALS_BORNE_FOR: Duration = Duration::from_secs(30);
 
 /// A file that is yet to be loaded.
 #[derive(Clone)]
-struct Pending {
-    family: usize,
-    file: FileManifest,
+pub(super) struct Pending {
+    pub family: usize,
+    pub file: FileManifest,
     /// The table's folder in which it lies.
-    folder: Place,
+    pub folder: Place,
     /// Whether that is the build's own, whose files must stay.
-    is_original: bool,
-    has_rows_to_leave_out: bool,
-    refused_since: Option<Instant>,
+    pub is_original: bool,
+    pub has_rows_to_leave_out: bool,
+    pub refused_since: Option<Instant>,
 }
 
 fn token_folder(staging: &Place, table: &TableClient) -> Place {
     staging.join(WORK_FOLDER).join(&format!(
         "{}.{:016x}",
         table.name.folder(),
-        xxhash_rust::xxh3::xxh3_64(table.cluster.identity().as_bytes())
+        xxhash_rust::xxh3::xxh3_64(table.cluster.address().as_bytes())
     ))
 }
 
@@ -70,26 +69,7 @@ pub(crate) fn remove_staged(cluster: &Cluster, manifest: &Manifest, url: &str) -
     staged.remove()
 }
 
-/// Rows less those with certain keys.
-struct Without<'a>(FileRows<'a>, Option<&'a BTreeSet<Binary>>);
-
-impl RowStream for Without<'_> {
-    fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
-        let is_wanted = |row: &Row| self.1.is_none_or(|left_out| !left_out.contains(row.key));
-        Ok(self.0.next_batch()?.map(|rows| rows.into_iter().filter(is_wanted).collect()))
-    }
-}
-
 impl Load<'_> {
-    fn left_out<'c>(&self, checked: &'c Checked) -> Option<&'c BTreeSet<Binary>> {
-        (self.options.on_existing == OnExisting::Keep).then_some(&checked.conflicts)
-    }
-
-    fn has_rows_to_leave_out(&self, checked: &Checked, file: &FileManifest) -> bool {
-        self.left_out(checked)
-            .is_some_and(|keys| keys.range(file.first_row.clone()..=file.last_row.clone()).next().is_some())
-    }
-
     /// Brings the files that are needed as they are to the staging folder, and checks those that are there.
     pub(super) fn stage(&self, site: &Site) -> Result<()> {
         let Some(staging) =
@@ -103,7 +83,7 @@ impl Load<'_> {
             let checked = &site.checked[table];
             checked.needed.contains(&file.name)
                 && !straddles(file, &splits[table])
-                && !self.has_rows_to_leave_out(checked, file)
+                && !checked.has_rows_to_leave_out(file)
         };
         upload_some(self.build, self.manifest, staging, &is_wanted, self.options.upload, self.progress).map(drop)
     }
@@ -120,7 +100,7 @@ impl Load<'_> {
         let mut pending = Vec::new();
         for (family, files) in built.families.iter().enumerate() {
             for file in files.files.iter().filter(|file| checked.needed.contains(&file.name)) {
-                let has_rows_to_leave_out = self.has_rows_to_leave_out(checked, file);
+                let has_rows_to_leave_out = checked.has_rows_to_leave_out(file);
                 let staged = staging.map(|staging| staging.join(&built.name.folder()));
                 let is_staged = staged
                     .as_ref()
@@ -180,12 +160,12 @@ fn straddles(file: &FileManifest, splits: &[Binary]) -> bool {
     region_of(splits, &file.first_row) != region_of(splits, &file.last_row)
 }
 
-struct Rounds<'a> {
-    load: &'a Load<'a>,
+pub(super) struct Rounds<'a> {
+    pub load: &'a Load<'a>,
     table: &'a TableClient<'a>,
-    number: usize,
+    pub number: usize,
     bulk: &'a BulkLoad<'a>,
-    work: &'a Place,
+    pub work: &'a Place,
     /// Whether the servers can read the build itself.
     copies_originals: bool,
     still_our_turn: &'a (dyn Fn() -> Result<()> + Sync),
@@ -205,7 +185,7 @@ impl Rounds<'_> {
             checked.report.files_recut += unfit.len() as u64;
             // All families of a region go in one call, so that a row appears whole.
             let mut by_region: BTreeMap<usize, Vec<Pending>> = BTreeMap::new();
-            for item in fit.into_iter().chain(self.recut(unfit, &splits, self.load.left_out(checked))?) {
+            for item in fit.into_iter().chain(self.recut(unfit, &splits, checked)?) {
                 let group = by_region.entry(region_of(&splits, &item.file.first_row)).or_default();
                 // Cutting a file again can give a piece that is still waiting, and a call takes each name once.
                 if group.iter().all(|other| other.file.name != item.file.name) {
@@ -243,7 +223,7 @@ impl Rounds<'_> {
         &self.load.manifest.tables[self.number].families[item.family].name
     }
 
-    fn place(&self, item: &Pending) -> Place {
+    pub fn place(&self, item: &Pending) -> Place {
         item.folder.join(self.family_name(item)).join(&item.file.name)
     }
 
@@ -304,49 +284,5 @@ impl Rounds<'_> {
             ..lost.clone()
         };
         built.families[lost.family].files_in(&span).iter().map(original).collect()
-    }
-
-    /// Writes the rows of `files` again, by the same writer, into a file for each region.
-    fn recut(
-        &self,
-        files: Vec<Pending>,
-        splits: &[Binary],
-        left_out: Option<&BTreeSet<Binary>>,
-    ) -> Result<Vec<Pending>> {
-        let mut sources: BTreeMap<(usize, String), Vec<Pending>> = BTreeMap::new();
-        files
-            .into_iter()
-            .for_each(|item| sources.entry((item.family, item.folder.to_string())).or_default().push(item));
-        let mut pieces = Vec::new();
-        for ((family, _), mut items) in sources {
-            items.sort_by(|a, b| a.file.first_row.cmp(&b.file.first_row));
-            items.dedup_by(|a, b| a.file == b.file);
-            let mut job: Job = self.load.manifest.job.clone();
-            let table = &mut job.tables[self.number];
-            (table.families, table.splits) = (vec![table.families[family].clone()], splits.to_vec());
-            let rules = &job.tables[self.number].families[0];
-            let source = FamilyManifest {
-                name: rules.name.clone(),
-                files: items.iter().map(|item| item.file.clone()).collect(),
-            };
-            let all = KeyRange::ALL;
-            let mut rows =
-                Without(FileRows::new(&job, &items[0].folder, [(rules, &source)].into_iter(), &all), left_out);
-
-            let folder = self.work.join(WORK_FOLDER).join(&format!("{:016x}", fastrand::u64(..)));
-            let written = write_table(&job, self.number, &mut rows, &folder, self.load.progress)?.families;
-            let refused_since = items.iter().filter_map(|item| item.refused_since).min();
-            let piece = |file| Pending {
-                family,
-                file,
-                folder: folder.clone(),
-                is_original: false,
-                has_rows_to_leave_out: false,
-                refused_since,
-            };
-            pieces.extend(written.into_iter().flat_map(|family| family.files).map(piece));
-            items.iter().filter(|item| !item.is_original).try_for_each(|item| self.place(item).remove())?;
-        }
-        Ok(pieces)
     }
 }

@@ -28,9 +28,14 @@ pub(super) struct Checked {
     pub needed: HashSet<String>,
     /// The rows to leave out, or to overwrite.
     pub conflicts: BTreeSet<Binary>,
+    pub keeps_conflicts: bool,
 }
 
 impl Checked {
+    pub fn has_rows_to_leave_out(&self, file: &crate::build::FileManifest) -> bool {
+        self.keeps_conflicts && self.conflicts.range(file.first_row.clone()..=file.last_row.clone()).next().is_some()
+    }
+
     fn need(&mut self, built: &TableManifest, range: &KeyRange) {
         self.needed
             .extend(built.families.iter().flat_map(|family| family.files_in(range)).map(|file| file.name.clone()));
@@ -62,6 +67,7 @@ impl Load<'_> {
             check.run(&KeyRange::ALL)
         };
         let mut checked = std::mem::take(&mut *lock(&checked));
+        checked.keeps_conflicts = self.options.on_existing == OnExisting::Keep;
         if outcome.is_ok() {
             checked.report.files_already_loaded = (built.files().count() - checked.needed.len()) as u64;
         }

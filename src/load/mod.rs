@@ -6,8 +6,10 @@
 mod access;
 mod bulk;
 mod check;
+mod peers;
 mod prepare;
 mod puts;
+mod recut;
 mod room;
 
 use std::collections::BTreeMap;
@@ -50,6 +52,8 @@ pub struct LoadOptions {
     pub creates_tables: bool,
     /// Whether to wait for other loads into the same tables.
     pub takes_turns: bool,
+    /// Whether to go on although the tables replicate to a cluster that the load does not name.
+    pub allows_unnamed_peers: bool,
     pub upload: UploadOptions,
     pub crowding: Crowding,
 }
@@ -188,8 +192,8 @@ pub(crate) fn load_announcing(
 
     // Every load takes its turns in the same order, so that no two wait for each other.
     let mut in_order: Vec<&mut Site> = sites.iter_mut().collect();
-    in_order.sort_by_key(|site| site.cluster.identity());
-    if let Some(pair) = in_order.windows(2).find(|pair| pair[0].cluster.identity() == pair[1].cluster.identity()) {
+    in_order.sort_by_key(|site| site.cluster.address());
+    if let Some(pair) = in_order.windows(2).find(|pair| pair[0].cluster.address() == pair[1].cluster.address()) {
         return Err(Error::setting(
             "--cluster",
             format!("{} and {} are one cluster", pair[0].cluster.name, pair[1].cluster.name),
@@ -197,6 +201,7 @@ pub(crate) fn load_announcing(
     }
     in_order.into_iter().for_each(|site| site.step(|site| load.take_turns(site)));
     sites.iter_mut().for_each(|site| site.step(|site| load.check_tables(site)));
+    load.check_peers(&mut sites);
     let check_rows =
         |sites: &mut [Site]| sites.iter_mut().for_each(|site| site.step(|site| load.check_rows(site, &backup)));
     let may_write = |sites: &[Site]| {

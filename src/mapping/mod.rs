@@ -3,6 +3,7 @@
 mod expression;
 mod functions;
 mod key;
+mod lossy_key;
 mod pack;
 mod row;
 mod stored;
@@ -15,6 +16,7 @@ use hfile_format::MAX_ROW_LEN;
 
 pub(crate) use functions::Output;
 pub use key::KeyTemplate;
+pub(crate) use lossy_key::refuse_lossy_key;
 pub(crate) use pack::{RecordSink, fingerprint_of, ordinal_of};
 pub use row::{Layout, Row, RowBuf};
 pub(crate) use row::{RowDigest, push_value};

@@ -37,7 +37,7 @@ impl<'a> State<'a> {
     }
 
     pub fn clusters_where(&self, is_wanted: impl Fn(Stage) -> bool) -> Vec<&'a Cluster<'a>> {
-        self.clusters.iter().copied().filter(|cluster| is_wanted(self.receipt.stage_on(&cluster.identity()))).collect()
+        self.clusters.iter().copied().filter(|cluster| is_wanted(self.receipt.stage_on(&cluster.address()))).collect()
     }
 }
 
@@ -90,7 +90,7 @@ impl<'a> Batch<'a> {
     }
 
     fn is_done(&self, receipt: &Receipt) -> bool {
-        self.run.clusters.iter().all(|cluster| self.is_enough(receipt.stage_on(&cluster.identity())))
+        self.run.clusters.iter().all(|cluster| self.is_enough(receipt.stage_on(&cluster.address())))
     }
 
     /// The receipt to go on with, or a new one.

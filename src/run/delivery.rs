@@ -22,9 +22,8 @@ impl<'a> Batch<'a> {
     pub fn try_out_clusters(&self, state: &mut State) -> Result<()> {
         let probe = format!(".hfilegen-probe-{:016x}", xxhash_rust::xxh3::xxh3_64(self.scratch().path().as_bytes()));
         for cluster in state.clusters_where(Stage::needs_loading) {
-            let tables = &state.receipt.job.tables;
-            match self.destination(cluster)?.try_out(tables, &self.build_folder(), self.run.load.creates_tables, &probe)
-            {
+            let job = &state.receipt.job;
+            match self.destination(cluster)?.try_out(job, &self.build_folder(), self.run.load.creates_tables, &probe) {
                 Err(error) if error.fault() == Fault::Environment && !cluster.has_answered() => {
                     state.fail(cluster, error)
                 }

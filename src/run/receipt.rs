@@ -186,7 +186,7 @@ impl Receipt {
     }
 
     pub(super) fn record_of(&mut self, cluster: &Cluster) -> &mut ClusterRecord {
-        let address = cluster.identity();
+        let address = cluster.address();
         self.expect_cluster(&cluster.name, &address);
         let at = self.clusters.iter().position(|record| record.address == address).unwrap_or_default();
         &mut self.clusters[at]

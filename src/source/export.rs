@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::convert::Calendar;
 use super::filter::Filter;
 use super::footer::Footer;
-use super::listing::{Listing, NO_SUCH_INPUT};
+use super::listing::Listing;
 use super::partition::Partition;
 use super::schema::{FileFacts, Schema};
 use crate::error::unknown_name;
@@ -73,6 +73,15 @@ pub struct Export {
     pub zone: Option<Zone>,
     /// Files of zero bytes, which were skipped.
     pub empty_files: u64,
+    /// The files and folders that may hold rows and were not read, each as its URL and why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+    /// How many files have data that no checksum covers. Format version 1 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files_without_checksums: Option<u64>,
+    /// The oldest modification time among the files, in milliseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest_modified: Option<i64>,
     /// The types with which the predicate ruled out partitions.
     partition_types: BTreeMap<String, ColumnType>,
     listing_digest: String,
@@ -134,8 +143,11 @@ impl Export {
         let export = Self {
             zone: options.time_zone.clone().or(schema.writers_zone.clone().flatten()),
             columns: schema.finish(&options)?,
+            files_without_checksums: Some(schema.files_without_checksums),
             files: schema.files,
             empty_files: listing.empty_files,
+            skipped: listing.skipped.clone(),
+            oldest_modified: listing.files.iter().map(|found| found.entry.modified as i64).min(),
             listing_digest: listing.digest(),
             partition_types,
             options,
@@ -164,7 +176,7 @@ impl Export {
     pub fn check_unchanged(&self, storage: &Storage, progress: &dyn Progress) -> Result<()> {
         match list(&self.options, &self.partition_types, storage, progress) {
             Ok(listing) if listing.digest() == self.listing_digest => Ok(()),
-            Ok(_) | Err(Error::Setting { .. }) => {
+            Ok(_) | Err(Error::Setting { .. } | Error::NoSuchInput { .. }) => {
                 let problem = "its files have changed since the job started. Run again once nothing writes there";
                 Err(Error::export(self.options.inputs.join(", "), problem))
             }
@@ -187,7 +199,7 @@ impl Export {
                 Ok(listing) => {
                     left.extend(listing.files.into_iter().map(|found| (found.place.to_string(), found.entry)))
                 }
-                Err(Error::Setting { problem, .. }) if problem == NO_SUCH_INPUT => {}
+                Err(Error::NoSuchInput { .. }) => {}
                 Err(other) => return Err(other),
             }
         }
@@ -254,6 +266,9 @@ impl Export {
             columns: columns.into_iter().map(column).collect(),
             files: Vec::new(),
             empty_files: 0,
+            skipped: Vec::new(),
+            files_without_checksums: None,
+            oldest_modified: None,
             partition_types: BTreeMap::new(),
             listing_digest: String::new(),
             options,

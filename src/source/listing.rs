@@ -11,7 +11,7 @@ use crate::{Error, Progress, Result};
 
 /// Deeper than any table, so it is a link that leads in a circle.
 const MAX_DEPTH: usize = 32;
-pub(super) const NO_SUCH_INPUT: &str = "there is no such file or folder";
+
 const COPYING: &str = "._COPYING_";
 const HOW_TO_EXPORT: &str = "Export it first, as with INSERT OVERWRITE DIRECTORY '...' STORED AS PARQUET SELECT ...";
 
@@ -27,6 +27,7 @@ pub(super) struct Found {
 pub(super) struct Listing {
     pub files: Vec<Found>,
     pub empty_files: u64,
+    pub skipped: Vec<String>,
     seen: HashSet<String>,
     /// Changes when any file is added, removed or rewritten.
     digest: Xxh3,
@@ -53,7 +54,7 @@ impl Listing {
         for input in inputs {
             let roots = expand(storage.place(input)?)?;
             if roots.is_empty() {
-                return Err(Error::setting(input, NO_SUCH_INPUT));
+                return Err(Error::NoSuchInput { input: input.clone() });
             }
             for (root, entry, depth) in roots {
                 let folder = if entry.is_folder { Some(root.clone()) } else { root.parent() };

@@ -14,4 +14,5 @@ mod schema;
 
 pub use convert::Calendar;
 pub use export::{Export, ExportColumn, ExportFile, ScanOptions};
+pub(crate) use filter::Filter;
 pub(crate) use reader::{Batch, PLACES, Reader, Sampling};

@@ -119,8 +119,6 @@ pub(crate) struct Reader<'e> {
     max_active: usize,
     queue: Mutex<Queue>,
     changed: Condvar,
-    /// The rows of row groups and stripes whose statistics ruled them out.
-    pub skipped_rows: AtomicU64,
 }
 
 impl<'e> Reader<'e> {
@@ -142,7 +140,7 @@ impl<'e> Reader<'e> {
             zone: export.zone(),
             max_active: 1,
             changed: Condvar::new(),
-            skipped_rows: AtomicU64::new(0),
+
             export,
             storage,
             filter,
@@ -260,11 +258,7 @@ impl<'e> Reader<'e> {
         for (part, &rows) in file.footer.part_rows.iter().enumerate() {
             let deciding_rows = if matches!(self.sampling, Sampling::Share { .. }) { 1 } else { rows };
             if rows > 0 && self.is_sampled(self.file_starts[number] + first_row, deciding_rows) {
-                if file.file.decode(|| Ok(self.may_match(&file, part)))? {
-                    tasks.push(Task::Part { file: file.clone(), part, first_row });
-                } else {
-                    self.skipped_rows.fetch_add(rows, Relaxed);
-                }
+                tasks.push(Task::Part { file: file.clone(), part, first_row });
             }
             first_row += rows;
         }
@@ -358,7 +352,7 @@ impl<'e> Reader<'e> {
                 undecided.extend(self.filter.iter().filter(|filter| filter.columns.contains(&at)).map(|_| row));
             }
         }
-        let mut matches = self.filter.as_ref().map(|filter| filter.matches(&columns, len));
+        let mut matches = self.filter.as_ref().map(|filter| filter.matches(&columns, len, &mut faults));
         // A value that cannot be trusted must not get its row filtered out unseen.
         matches.iter_mut().for_each(|matches| undecided.iter().for_each(|&row| matches[row] = true));
         Ok(Batch { file, file_start, first_row, len, columns, matches, faults, picks })

@@ -83,6 +83,7 @@ pub(super) struct Schema {
     pub files: Vec<ExportFile>,
     /// `Some(None)` once two files disagree.
     pub writers_zone: Option<Option<Zone>>,
+    pub files_without_checksums: u64,
     columns: Vec<Seen>,
     positions: HashMap<String, usize>,
 }

@@ -46,14 +46,7 @@ pub fn verify_tables(
 ) -> Result<VerifyReport> {
     let log = JsonLines::new(&options.differences)?;
     // A wrong name or a cluster that is down should not take a sort to find out.
-    let has_tables = |cluster: &Cluster| {
-        job.tables.iter().try_for_each(|table| {
-            let live = cluster
-                .describe(&table.name)?
-                .ok_or_else(|| Error::setting(&table.name, format!("there is no such table on {}", cluster.name)))?;
-            table.families.iter().try_for_each(|family| live.family(&table.name, &family.name, true).map(drop))
-        })
-    };
+    let has_tables = |cluster: &Cluster| cluster.check_may_verify(job, options.repair > Repair::Nothing);
     let mut places: Vec<Verified> = clusters
         .iter()
         .map(|cluster| Verified { name: cluster.name.clone(), tables: Vec::new(), error: has_tables(cluster).err() })

@@ -9,11 +9,16 @@ mod failures;
 mod indexes;
 mod inspect;
 mod job_file;
+mod limits;
+mod listing;
 mod monitoring;
+mod predicates;
 mod properties;
+mod readers;
 #[cfg(feature = "registry")]
 mod registry;
 mod shards;
 mod source;
+mod templates;
 mod types;
 mod verify;

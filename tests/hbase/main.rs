@@ -9,5 +9,6 @@ mod hdfs;
 mod hfile;
 mod load;
 mod load_failures;
+mod production;
 mod run;
 mod verify;

@@ -3,8 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod production;
 mod release;
 mod schedulers;
+mod writers;
 
 use support::java::{CLUSTER, Cluster, STANDBY};
 use support::scenarios::*;

@@ -15,7 +15,7 @@ use self::like::Like;
 use super::partition::Partition;
 use super::{Export, ScanOptions};
 use crate::Result;
-use crate::value::{Column, ColumnType, Scalar, Zone, parse_decimal, parse_moment};
+use crate::value::{Column, ColumnType, RowFaults, Scalar, Zone, parse_decimal, parse_moment};
 
 type Possible = u8;
 const TRUE: Possible = 1;
@@ -75,8 +75,13 @@ pub(crate) struct Filter {
 
 impl Filter {
     pub fn for_rows(export: &Export) -> Result<Option<Self>> {
+        export.options.filter.as_ref().map(|sql| Self::of_sql(export, sql)).transpose()
+    }
+
+    /// Another predicate than the export's own, over the same columns.
+    pub fn of_sql(export: &Export, sql: &str) -> Result<Self> {
         let lookup = |name: &str| export.column(name).map(|at| Some((at, export.columns[at].kind)));
-        export.options.filter.as_ref().map(|_| bind::bind(&export.options, export.zone(), &lookup)).transpose()
+        bind::bind(&ScanOptions { filter: Some(sql.into()), ..export.options.clone() }, export.zone(), &lookup)
     }
 
     /// Before any footer is read: all that concerns other columns may be anything.
@@ -93,7 +98,7 @@ impl Filter {
         Ok(Self { partition_columns: columns, ..filter })
     }
 
-    pub(super) fn matches(&self, columns: &[Column], rows: usize) -> Vec<bool> {
+    pub fn matches(&self, columns: &[Column], rows: usize, _faults: &mut RowFaults) -> Vec<bool> {
         (0..rows).map(|row| self.predicate.evaluate(&|at| Known::Value(columns[at].scalar(row))) == TRUE).collect()
     }
 

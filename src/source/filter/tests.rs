@@ -52,7 +52,11 @@ const CASES: [(&str, &[usize]); 23] = [
 fn rows_match_by_sqls_rules() {
     for (sql, expected) in CASES {
         let filter = filter(sql).unwrap();
-        assert_eq!((0..4).filter(|&i| filter.matches(&row(i), 1)[0]).collect::<Vec<_>>(), expected, "{sql}");
+        assert_eq!(
+            (0..4).filter(|&i| filter.matches(&row(i), 1, &mut Default::default())[0]).collect::<Vec<_>>(),
+            expected,
+            "{sql}"
+        );
     }
 }
 

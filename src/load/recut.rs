@@ -1,0 +1,64 @@
+//! Writes a build's files again, where they no longer fit one region or have rows to leave out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::bulk::{Pending, Rounds, WORK_FOLDER};
+use super::check::Checked;
+use crate::Result;
+use crate::build::{FamilyManifest, FileRows, RowStream, write_table};
+use crate::job::Job;
+use crate::mapping::Row;
+use crate::regions::KeyRange;
+use crate::words::Binary;
+
+/// Rows less those with certain keys.
+struct Without<'a>(FileRows<'a>, Option<&'a BTreeSet<Binary>>);
+
+impl RowStream for Without<'_> {
+    fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
+        let is_wanted = |row: &Row| self.1.is_none_or(|left_out| !left_out.contains(row.key));
+        Ok(self.0.next_batch()?.map(|rows| rows.into_iter().filter(is_wanted).collect()))
+    }
+}
+
+impl Rounds<'_> {
+    /// Writes the rows of `files` again, by the same writer, into a file for each region.
+    pub fn recut(&self, files: Vec<Pending>, splits: &[Binary], checked: &Checked) -> Result<Vec<Pending>> {
+        let left_out = checked.keeps_conflicts.then_some(&checked.conflicts);
+        let mut sources: BTreeMap<(usize, String), Vec<Pending>> = BTreeMap::new();
+        files
+            .into_iter()
+            .for_each(|item| sources.entry((item.family, item.folder.to_string())).or_default().push(item));
+        let mut pieces = Vec::new();
+        for ((family, _), mut items) in sources {
+            items.sort_by(|a, b| a.file.first_row.cmp(&b.file.first_row));
+            items.dedup_by(|a, b| a.file == b.file);
+            let mut job: Job = self.load.manifest.job.clone();
+            let table = &mut job.tables[self.number];
+            (table.families, table.splits) = (vec![table.families[family].clone()], splits.to_vec());
+            let rules = &job.tables[self.number].families[0];
+            let source = FamilyManifest {
+                name: rules.name.clone(),
+                files: items.iter().map(|item| item.file.clone()).collect(),
+            };
+            let all = KeyRange::ALL;
+            let mut rows =
+                Without(FileRows::new(&job, &items[0].folder, [(rules, &source)].into_iter(), &all), left_out);
+
+            let folder = self.work.join(WORK_FOLDER).join(&format!("{:016x}", fastrand::u64(..)));
+            let written = write_table(&job, self.number, &mut rows, &folder, self.load.progress)?.families;
+            let refused_since = items.iter().filter_map(|item| item.refused_since).min();
+            let piece = |file| Pending {
+                family,
+                file,
+                folder: folder.clone(),
+                is_original: false,
+                has_rows_to_leave_out: false,
+                refused_since,
+            };
+            pieces.extend(written.into_iter().flat_map(|family| family.files).map(piece));
+            items.iter().filter(|item| !item.is_original).try_for_each(|item| self.place(item).remove())?;
+        }
+        Ok(pieces)
+    }
+}

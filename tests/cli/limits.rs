@@ -1,0 +1,1 @@
+//! Limits of size, nesting and memory.

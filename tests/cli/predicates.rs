@@ -1,0 +1,1 @@
+//! `--where`, as Hive and Spark mean it.

@@ -1,0 +1,1 @@
+//! What each writer of Parquet and ORC wrote.

@@ -1,0 +1,1 @@
+//! Key and cell templates.

@@ -1,0 +1,1 @@
+//! Files from Spark, pyarrow, DuckDB and Polars against what was written.

@@ -79,8 +79,10 @@ pub struct Shell {
 
 impl Shell {
     /// `$KEY` is the ledger's rowkey, `$TIME` a fixed timestamp and `$FIXTURES` the folder of that name.
+    /// `HFILEGEN_BINARY` names another `hfilegen` to test, such as an earlier release.
     pub fn new() -> Self {
-        let path = format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let binary = std::env::var("HFILEGEN_BINARY").unwrap_or(BINARY.into());
+        let path = format!("{}:{}", Path::new(&binary).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let shell = Self { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), variables: Vec::new() };
         shell
             .with("PATH", &path)

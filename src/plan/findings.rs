@@ -41,6 +41,20 @@ fn finding(name: &'static str, table: &Table, problem: impl fmt::Display, fix: i
     Finding { name, problem: format!("in {}, {problem}", table.name), fix: fix.into() }
 }
 
+impl Job {
+    /// A sentence for an export in which damage can go unnoticed: neither checksums nor upstream's totals cover it.
+    pub fn unchecked_note(&self) -> Option<String> {
+        let has_totals = self.expected.rows.is_some() || !self.expected.sums.is_empty();
+        let unchecked = self.source.files_without_checksums.filter(|files| *files > 0 && !has_totals)?;
+        Some(format!(
+            "No checksums cover the data in {unchecked} of the export's {} files, and the job has no totals from \
+            upstream, so a damaged value could pass unnoticed. Give --expect-sum and --expect-rows, or export as \
+            Parquet with page checksums",
+            self.source.files.len()
+        ))
+    }
+}
+
 /// Those that need no row read.
 pub(crate) fn findings_before_build(job: &Job, out: &Place) -> Vec<Finding> {
     let mut findings: Vec<Finding> =

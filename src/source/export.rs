@@ -172,6 +172,16 @@ impl Export {
         Ok(())
     }
 
+    /// Whether the inputs still list the same files, by name, size and time, with no writer at work among them.
+    /// It reads no footer. An input that is gone is [`Error::NoSuchInput`].
+    pub fn has_same_listing(&self, storage: &Storage, progress: &dyn Progress) -> Result<bool> {
+        match list(&self.options, &self.partition_types, storage, progress) {
+            Ok(listing) => Ok(listing.digest() == self.listing_digest),
+            Err(Error::Export { .. }) => Ok(false),
+            Err(other) => Err(other),
+        }
+    }
+
     /// Fails if a file has been added, removed or rewritten since the scan.
     pub fn check_unchanged(&self, storage: &Storage, progress: &dyn Progress) -> Result<()> {
         match list(&self.options, &self.partition_types, storage, progress) {

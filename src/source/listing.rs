@@ -123,6 +123,7 @@ impl Listing {
         self.digest.update(format!("{place}\0{}\0{}\0", entry.len, entry.modified).as_bytes());
         if entry.len == 0 {
             self.empty_files += 1;
+            self.skipped.push(format!("{place}: it has zero bytes"));
         } else {
             let start = place.path().rmatch_indices('/').nth(depth.saturating_sub(1)).map_or(0, |(at, _)| at + 1);
             self.files.push(Found { relative: place.path()[start..].into(), place, entry, partition });

@@ -1,7 +1,7 @@
-//! `--where`: a SQL predicate over rows, and over what is known of partitions and row groups.
+//! `--where`: a SQL predicate over rows, and over what is known of a partition's rows from its folder.
 //!
 //! Both use one evaluation, which gives the set of truth values that are possible.
-//! For a row that is a single one.
+//! For a row whose values can all be read, that is a single one.
 
 mod bind;
 mod like;
@@ -22,7 +22,7 @@ const TRUE: Possible = 1;
 const FALSE: Possible = 2;
 const NULL: Possible = 4;
 
-/// What a footer says of a column in one row group or stripe.
+#[allow(dead_code)]
 pub(super) struct Bounds {
     pub range: Option<(Scalar<'static>, Scalar<'static>)>,
     pub may_be_null: bool,
@@ -35,7 +35,7 @@ impl Bounds {
 
 enum Known<'a> {
     Value(Option<Scalar<'a>>),
-    Within(&'a Bounds),
+    Nothing,
 }
 
 /// How a column's text is read when it meets a value of another type.
@@ -102,9 +102,8 @@ impl Filter {
         (0..rows).map(|row| self.predicate.evaluate(&|at| Known::Value(columns[at].scalar(row))) == TRUE).collect()
     }
 
-    pub(super) fn may_match(&self, bounds_of: impl Fn(usize) -> Bounds) -> bool {
-        let bounds: BTreeMap<usize, Bounds> = self.columns.iter().map(|&at| (at, bounds_of(at))).collect();
-        self.predicate.evaluate(&|at| Known::Within(&bounds[&at])) & TRUE != 0
+    pub(super) fn may_match(&self, _: impl Fn(usize) -> Bounds) -> bool {
+        true
     }
 
     pub(super) fn may_match_partition(&self, partition: &Partition) -> bool {
@@ -112,10 +111,8 @@ impl Filter {
             Some(text) => Column::parse(*kind, 1, text, &self.zone),
             None => Some(Column::all_null(*kind, 1)),
         };
-        let (values, unknown): (Vec<Option<Column>>, _) =
-            (self.partition_columns.iter().map(value).collect(), Bounds::UNKNOWN);
-        let known =
-            |at: usize| values[at].as_ref().map_or(Known::Within(&unknown), |column| Known::Value(column.scalar(0)));
+        let values: Vec<Option<Column>> = self.partition_columns.iter().map(value).collect();
+        let known = |at: usize| values[at].as_ref().map_or(Known::Nothing, |column| Known::Value(column.scalar(0)));
         self.predicate.evaluate(&known) & TRUE != 0
     }
 }
@@ -134,15 +131,11 @@ fn both(a: Possible, b: Possible) -> Possible {
 }
 
 impl Known<'_> {
-    /// `of_value` for one value; `of_range` for some value from the least to the greatest.
     #[inline]
-    fn test(&self, of_value: impl Fn(&Scalar) -> bool, of_range: impl Fn(&Scalar, &Scalar) -> Possible) -> Possible {
+    fn test(&self, holds: impl Fn(&Scalar) -> bool) -> Possible {
         match self {
-            Self::Value(value) => value.as_ref().map_or(NULL, |value| truth(of_value(value))),
-            Self::Within(bounds) => {
-                let values = bounds.range.as_ref().map_or(TRUE | FALSE, |(min, max)| of_range(min, max));
-                (if bounds.may_have_value { values } else { 0 }) | if bounds.may_be_null { NULL } else { 0 }
-            }
+            Self::Value(value) => value.as_ref().map_or(NULL, |value| truth(holds(value))),
+            Self::Nothing => TRUE | FALSE | NULL,
         }
     }
 }
@@ -150,12 +143,11 @@ impl Known<'_> {
 impl Operand {
     #[inline]
     fn get<'a>(&'a self, column: &impl Fn(usize) -> Known<'a>) -> Known<'a> {
-        static UNKNOWN: Bounds = Bounds::UNKNOWN;
         match *self {
             Self::Literal(ref value) => Known::Value(value.as_ref().map(Scalar::borrowed)),
             Self::Column(at, Reading::Unchanged) => column(at),
             Self::Column(at, reading) => match column(at) {
-                Known::Within(_) => Known::Within(&UNKNOWN),
+                Known::Nothing => Known::Nothing,
                 Known::Value(value) => Known::Value(value.and_then(|value| {
                     let Scalar::Bytes(bytes) = &value else { return None };
                     let text = str::from_utf8(bytes).ok()?.trim();
@@ -181,34 +173,19 @@ impl Predicate {
                 if so_far == TRUE { TRUE } else { negate(both(negate(so_far), negate(part.evaluate(column)))) }
             }),
             Self::IsNull(operand) => {
-                let possible = operand.get(column).test(|_| true, |_, _| TRUE);
+                let possible = operand.get(column).test(|_| true);
                 (if possible & NULL != 0 { TRUE } else { 0 }) | if possible & !NULL != 0 { FALSE } else { 0 }
             }
-            Self::Like(operand, like) => operand
-                .get(column)
-                .test(|value| matches!(value, Scalar::Bytes(text) if like.matches(text)), |_, _| TRUE | FALSE),
+            Self::Like(operand, like) => {
+                operand.get(column).test(|value| matches!(value, Scalar::Bytes(text) if like.matches(text)))
+            }
             Self::In(operand, values) => {
-                let any_within = |min: &Scalar, max: &Scalar| {
-                    let first = values.partition_point(|value| value.compare(min).is_lt());
-                    values.get(first).is_some_and(|value| value.compare(max).is_le())
-                };
-                operand
-                    .get(column)
-                    .test(|value| any_within(value, value), |min, max| truth(any_within(min, max)) | FALSE)
+                operand.get(column).test(|value| values.binary_search_by(|listed| listed.compare(value)).is_ok())
             }
             Self::Compare(left, wanted, right) => match right.get(column) {
                 Known::Value(None) => NULL,
-                Known::Value(Some(right)) => left.get(column).test(
-                    |left| wanted.contains(&left.compare(&right)),
-                    |min, max| {
-                        let reachable = min.compare(&right)..=max.compare(&right);
-                        let orderings = [Ordering::Less, Ordering::Equal, Ordering::Greater].into_iter();
-                        // Statistics with their ends the wrong way round rule nothing out.
-                        let reached = orderings.filter(|ordering| reachable.is_empty() || reachable.contains(ordering));
-                        reached.fold(0, |possible, ordering| possible | truth(wanted.contains(&ordering)))
-                    },
-                ),
-                Known::Within(_) => TRUE | FALSE | NULL,
+                Known::Value(Some(right)) => left.get(column).test(|left| wanted.contains(&left.compare(&right))),
+                Known::Nothing => TRUE | FALSE | NULL,
             },
         }
     }

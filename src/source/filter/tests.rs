@@ -61,26 +61,6 @@ fn rows_match_by_sqls_rules() {
 }
 
 #[test]
-fn bounds_never_rule_out_a_matching_row() {
-    let mut ruled_out = 0;
-    for ((sql, expected), subset) in CASES.iter().flat_map(|case| (1..16_usize).map(move |subset| (case, subset))) {
-        let rows: Vec<usize> = (0..4).filter(|i| subset >> i & 1 == 1).collect();
-        let bounds = |at: usize| {
-            let mut values: Vec<Scalar> =
-                rows.iter().filter_map(|&i| Some(row(i)[at].scalar(0)?.into_owned())).collect();
-            values.sort_by(Scalar::compare);
-            let range = values.first().cloned().zip(values.last().cloned());
-            Bounds { may_be_null: values.len() < rows.len(), may_have_value: !values.is_empty(), range }
-        };
-        if !filter(sql).unwrap().may_match(bounds) {
-            assert!(!rows.iter().any(|i| expected.contains(i)), "{sql} on rows {rows:?}");
-            ruled_out += 1;
-        }
-    }
-    assert!(ruled_out > 70, "{ruled_out}");
-}
-
-#[test]
 fn mistakes_are_named() {
     let chain = "n=1+".repeat(8000) + "1";
     let cases = [

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 
 use super::convert::{Clock, Stored};
-use super::filter::Bounds;
+
 use super::guard::{Decoded, Guarded};
 use super::{orc, parquet};
 use crate::storage::{Place, ReadAt};
@@ -29,8 +29,6 @@ pub(super) type Decoder = Box<dyn FnMut() -> Decoded<Option<Vec<ArrayRef>>> + Se
 /// A file whose *parts*, row groups or stripes, can each be decoded alone.
 pub(super) trait Format: Send + Sync {
     fn costs(&self, part: usize) -> Vec<Cost>;
-
-    fn bounds(&self, part: usize, column: usize, stored: &Stored) -> Bounds;
 
     /// `columns` rise, and there is at least one.
     fn open(&self, file: Arc<Guarded>, part: usize, columns: &[usize], batch_rows: usize) -> Decoded<(Decoder, Clock)>;

@@ -6,19 +6,19 @@ use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_schema};
-use parquet::basic::{Compression, ConvertedType, LogicalType, TimeUnit, Type as Physical};
+use parquet::basic::{Compression, ConvertedType, Type as Physical};
 use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::statistics::Statistics;
+
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
-use super::convert::{Calendar, Clock, FIRST_GREGORIAN_DAY, FIRST_UNDISPUTED_TIME, Form, Stored};
-use super::filter::Bounds;
+use super::convert::{Calendar, Clock, Form, Stored};
+
 use super::footer::{Cost, Decoder, Footer, Format, MAX_NESTING};
 use super::guard::{Decoded, Guarded};
 use crate::size::{KIB, MIB};
 use crate::storage::{RangeReader, ReadAt};
-use crate::value::{ColumnType, DAY, MILLI, Scalar, Zone};
+use crate::value::{ColumnType, Zone};
 
 struct Chunks(Arc<dyn ReadAt>);
 
@@ -226,51 +226,6 @@ impl Format for ParquetFile {
             costs[column].bytes += unpacked.max(8 * count(chunk.num_values()));
         }
         costs
-    }
-
-    fn bounds(&self, part: usize, column: usize, stored: &Stored) -> Bounds {
-        let chunk = self.chunks(part).find(|(root, _)| *root == column && stored.kind != ColumnType::Json);
-        let Some((chunk, statistics)) = chunk.and_then(|(_, chunk)| Some((chunk, chunk.statistics()?))) else {
-            return Bounds::UNKNOWN;
-        };
-        let field = chunk.column_descr();
-        // Old writers ordered bytes as signed.
-        let is_trusted = stored.form == Form::Plain && !statistics.is_min_max_deprecated();
-        let is_signed = field.sort_order().is_signed();
-        let exact = |value: i128| match (stored.kind, field.logical_type_ref()) {
-            _ if !is_signed => None,
-            (ColumnType::Date, _) => (value >= FIRST_GREGORIAN_DAY.into()).then_some(Scalar::Exact(value * DAY, 0)),
-            (_, Some(LogicalType::Timestamp(time))) => {
-                let nanos = match time.unit {
-                    TimeUnit::MILLIS => value * MILLI,
-                    TimeUnit::MICROS => value * 1000,
-                    TimeUnit::NANOS => value,
-                };
-                (nanos >= FIRST_UNDISPUTED_TIME).then_some(Scalar::Exact(nanos, 0))
-            }
-            (kind, _) => kind.digits().map(|(_, scale)| Scalar::Exact(value, scale)),
-        };
-        let from_bytes = |bytes: &[u8]| match stored.kind {
-            ColumnType::String | ColumnType::Binary => Some(Scalar::Bytes(bytes.to_vec().into())),
-            ColumnType::Decimal { .. } if (1..=16).contains(&bytes.len()) => {
-                exact(bytes[1..].iter().fold((bytes[0] as i8).into(), |sum: i128, &byte| sum << 8 | i128::from(byte)))
-            }
-            _ => None,
-        };
-        let [min, max] = match statistics {
-            Statistics::Int32(ends) => [ends.min_opt(), ends.max_opt()].map(|end| exact((*end?).into())),
-            Statistics::Int64(ends) => [ends.min_opt(), ends.max_opt()].map(|end| exact((*end?).into())),
-            Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_) if is_trusted => {
-                [statistics.min_bytes_opt(), statistics.max_bytes_opt()].map(|end| from_bytes(end?))
-            }
-            _ => [None, None],
-        };
-        let nulls = statistics.null_count_opt();
-        Bounds {
-            range: min.zip(max),
-            may_be_null: nulls != Some(0),
-            may_have_value: nulls != Some(chunk.num_values() as u64),
-        }
     }
 
     fn open(&self, file: Arc<Guarded>, part: usize, columns: &[usize], batch_rows: usize) -> Decoded<(Decoder, Clock)> {

@@ -4,18 +4,20 @@
 //! So a single large file keeps all of them busy, and few decoders need memory.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 
 use super::convert::{Clock, Converter, Form};
-use super::filter::{Bounds, Filter};
+use super::filter::Filter;
 use super::footer::{Decoder, Footer};
 use super::guard::{Decoded, Guarded};
 use super::schema::{column_names, identity};
 use super::{Export, ExportFile};
+use crate::resources::Resources;
 use crate::size::{KIB, MIB};
+use crate::sort::SortSizes;
 use crate::storage::Storage;
 use crate::value::{Column, ColumnType, RowFaults, Zone};
 use crate::{Error, Progress, Result, lock};
@@ -154,6 +156,13 @@ impl<'e> Reader<'e> {
         self.wanted.iter().map(|&column| self.export.columns[column].decode_memory as usize).sum()
     }
 
+    /// Keeps the decoders within their share of the memory, and gives what is left for sorting.
+    pub fn fit(&mut self, resources: &Resources) -> Result<SortSizes> {
+        let (parts, sizes) = resources.share_out(self.memory_per_part())?;
+        self.open_at_most(parts);
+        Ok(sizes)
+    }
+
     pub fn open_at_most(&mut self, parts: usize) {
         self.max_active = parts.max(1);
     }
@@ -263,16 +272,6 @@ impl<'e> Reader<'e> {
             first_row += rows;
         }
         Ok(tasks)
-    }
-
-    fn may_match(&self, file: &OpenFile, part: usize) -> bool {
-        let bounds = |column: usize| {
-            let Some(position) = file.positions[column] else { return Bounds::UNKNOWN };
-            let stored = &file.footer.columns[position].1;
-            let changes_value = stored.kind == ColumnType::Instant && self.export.columns[column].kind != stored.kind;
-            if changes_value { Bounds::UNKNOWN } else { file.footer.format.bounds(part, position, stored) }
-        };
-        self.filter.as_ref().is_none_or(|filter| filter.may_match(bounds))
     }
 
     fn open_part(&self, file: Arc<OpenFile>, part: usize, first_row: u64) -> Result<OpenPart> {

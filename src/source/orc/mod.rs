@@ -22,12 +22,12 @@ use orc_rust::stripe::{Stripe, StripeMetadata};
 
 use self::tail::Tail;
 use self::tally::Tally;
-use super::convert::{Calendar, Clock, FIRST_GREGORIAN_DAY, Form, Stored};
-use super::filter::Bounds;
+use super::convert::{Calendar, Clock, Form, Stored};
+
 use super::footer::{Cost, Decoder, Footer, Format};
 use super::guard::{Decoded, Guarded};
 use crate::storage::ReadAt;
-use crate::value::{ColumnType, DAY, Scalar, Zone, parse_decimal};
+use crate::value::{ColumnType, Zone};
 
 pub(super) fn read_footer(file: &Arc<Guarded>) -> Decoded<Footer> {
     let tail = Tail::read(file.as_ref())?;
@@ -153,44 +153,6 @@ impl Format for Tail {
             bytes,
         };
         bytes.into_iter().map(cost).collect()
-    }
-
-    fn bounds(&self, part: usize, column: usize, stored: &Stored) -> Bounds {
-        let Some(statistics) = self.statistics(part, self.column_id(column)) else { return Bounds::UNKNOWN };
-        let ends = || match stored.kind {
-            _ if stored.form != Form::Plain => None,
-            // The first writers compared strings as UTF-16.
-            ColumnType::String if self.writer_version > 0 => {
-                let strings = statistics.string_statistics.as_ref()?;
-                Some(
-                    [&strings.minimum, &strings.maximum]
-                        .map(|end| Some(Scalar::Bytes(end.clone()?.into_bytes().into()))),
-                )
-            }
-            ColumnType::Decimal { .. } if self.has_exact_decimal_statistics() => {
-                let decimals = statistics.decimal_statistics.as_ref()?;
-                Some(
-                    [decimals.minimum(), decimals.maximum()]
-                        .map(|end| parse_decimal(end).map(|(digits, scale)| Scalar::Exact(digits, scale))),
-                )
-            }
-            ColumnType::Date => {
-                let dates = statistics
-                    .date_statistics
-                    .as_ref()
-                    .filter(|dates| FIRST_GREGORIAN_DAY <= dates.minimum().into())?;
-                Some([dates.minimum, dates.maximum].map(|end| Some(Scalar::Exact(i128::from(end?) * DAY, 0))))
-            }
-            kind => {
-                let integers = kind.integer_width().and(statistics.int_statistics.as_ref())?;
-                Some([integers.minimum, integers.maximum].map(|end| Some(Scalar::Exact(end?.into(), 0))))
-            }
-        };
-        Bounds {
-            range: ends().and_then(|[min, max]| min.zip(max)),
-            may_be_null: statistics.number_of_values != Some(self.footer.stripes[part].number_of_rows()),
-            may_have_value: statistics.number_of_values != Some(0),
-        }
     }
 
     fn open(&self, file: Arc<Guarded>, part: usize, columns: &[usize], batch_rows: usize) -> Decoded<(Decoder, Clock)> {

@@ -21,7 +21,7 @@ const MAX_BATCH_BYTES: usize = 2 * MIB;
 /// A size of reply past which a larger one is no quicker.
 pub(crate) const REPLY_BYTES: usize = 4 * MIB;
 
-/// The newest cell of each column of a row, as a server sent them; at least one.
+/// The cells of a row that a query asked for, in HBase's order; at least one.
 #[derive(Clone)]
 pub struct StoredRow(Bytes);
 
@@ -60,6 +60,10 @@ pub(crate) struct Query {
     pub times: Option<Range<i64>>,
     /// With delete markers and what they hide.
     pub is_raw: bool,
+    /// In place of the newest cell of each column.
+    pub has_all_versions: bool,
+    /// Every value comes empty. A raw query then has all versions.
+    pub is_key_only: bool,
     /// Of a scan, in place of [`REPLY_BYTES`].
     pub reply_bytes: Option<usize>,
     /// For a scan that the caller can do without.
@@ -73,6 +77,18 @@ impl Query {
 
     fn attributes(&self) -> Vec<proto::Pair> {
         self.is_raw.then(|| proto::Pair { name: b"_raw_".into(), value: vec![0xff] }).into_iter().collect()
+    }
+
+    fn filter(&self) -> Option<proto::Pair> {
+        // The value is the filter's own message: `len_as_val = false`.
+        let key_only =
+            || proto::Pair { name: b"org.apache.hadoop.hbase.filter.KeyOnlyFilter".into(), value: vec![8, 0] };
+        self.is_key_only.then(key_only)
+    }
+
+    fn max_versions(&self) -> Option<u32> {
+        // Behind a filter, a server counts a marker as a version, and would leave out what follows it.
+        (self.has_all_versions || (self.is_raw && self.is_key_only)).then_some(i32::MAX as u32)
     }
 
     fn time_range(&self) -> Option<proto::TimeRange> {
@@ -129,7 +145,9 @@ impl Cluster<'_> {
             attribute: query.attributes(),
             start_row: range.start.to_vec(),
             stop_row: range.end.to_vec(),
+            filter: query.filter(),
             time_range: query.time_range(),
+            max_versions: query.max_versions(),
             cache_blocks: false,
             // The server counts what cells take in its own memory, which is about twice what it sends.
             max_result_size: 2 * query.reply_bytes.unwrap_or(REPLY_BYTES) as u64,
@@ -195,7 +213,9 @@ impl TableClient<'_> {
                     row: key.to_vec(),
                     column: query.columns(),
                     attribute: query.attributes(),
+                    filter: query.filter(),
                     time_range: query.time_range(),
+                    max_versions: query.max_versions(),
                     cache_blocks: false,
                 };
                 let in_region = rest.iter().take(MAX_BATCH_ROWS).take_while(|key| region.range.contains(key));

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod histories;
 mod production;
 mod release;
 mod schedulers;

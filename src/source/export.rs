@@ -4,20 +4,24 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::convert::Calendar;
 use super::filter::Filter;
 use super::footer::Footer;
-use super::listing::Listing;
+use super::listing::{Found, Listing, peek};
 use super::partition::Partition;
 use super::schema::{FileFacts, Schema};
 use crate::error::unknown_name;
+use crate::size::MIB;
 use crate::storage::Storage;
 use crate::value::{Column, ColumnType, Zone};
 use crate::{Error, Origin, Progress, Result};
 
 /// Footers read at a time, since those of wide tables are large.
 const FOOTERS_AT_ONCE: usize = 64;
+/// Up to this size, a file is known by all of its bytes. With few rows, a changed value often leaves the footer as it is.
+const SMALL_FILE: u64 = MIB as u64;
 
 /// What the user says of an export.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -85,6 +89,9 @@ pub struct Export {
     /// The types with which the predicate ruled out partitions.
     partition_types: BTreeMap<String, ColumnType>,
     listing_digest: String,
+    /// Of the contents of the small files. Format version 1 has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    content_digest: Option<String>,
 }
 
 fn list(
@@ -98,62 +105,90 @@ fn list(
     Listing::of(&options.inputs, storage, &wanted, progress)
 }
 
-/// The types of the partition columns, as declared or as the first file that also stores them has them.
+/// The types of the partition columns: as declared, or as the first file with rows has them if it stores them too.
 fn partition_types(
     options: &ScanOptions,
     storage: &Storage,
     progress: &dyn Progress,
 ) -> Result<BTreeMap<String, ColumnType>> {
-    let mut types = BTreeMap::new();
     if options.filter.is_none() {
-        return Ok(types);
+        return Ok(BTreeMap::new());
     }
-    // Only the first folder at each depth is entered, which is enough to see every level.
-    let first = std::cell::RefCell::new(Partition::new());
-    let on_first_path = |partition: &Partition| {
-        let mut first = first.borrow_mut();
-        partition.iter().all(|(name, value)| first.entry(name.clone()).or_insert(value.clone()) == value)
+    let types_in = |found: Found| {
+        let (_, footer) = Footer::read(found.place)?;
+        let typed = |name: String| {
+            let stored = footer.columns.iter().find(|(stored, _)| stored.to_lowercase() == name);
+            let kind = options.types.get(&name).map(|kind| kind.as_read()).or(stored.map(|(_, stored)| stored.kind));
+            (name, kind.filter(|kind| *kind != ColumnType::Void).unwrap_or(ColumnType::String))
+        };
+        Ok((footer.rows() > 0).then(|| found.partition.into_keys().map(typed).collect()))
     };
-    // The partition that this peeks into may be one that the predicate rules out, so its faults are not ours.
-    let peeked = Listing::of(&options.inputs, storage, &on_first_path, progress).ok();
-    let footer = peeked.and_then(|listing| Footer::read(listing.files.into_iter().next()?.place).ok());
-    for name in first.into_inner().into_keys() {
-        let stored =
-            footer.iter().flat_map(|(_, footer)| &footer.columns).find(|(stored, _)| stored.to_lowercase() == name);
-        let kind = options.types.get(&name).map(|kind| kind.as_read()).or(stored.map(|(_, stored)| stored.kind));
-        types.insert(name, kind.unwrap_or(ColumnType::String));
-    }
-    Ok(types)
+    Ok(peek(&options.inputs, storage, progress, types_in)?.unwrap_or_default())
+}
+
+fn content_digest(found: &Found) -> Result<u64> {
+    Ok(if found.entry.len <= SMALL_FILE { xxh3_64(&found.place.read_all()?) } else { 0 })
 }
 
 impl Export {
     pub fn scan(mut options: ScanOptions, storage: &Storage, progress: &dyn Progress) -> Result<Self> {
         options.inputs = storage.urls(&options.inputs)?;
         options.types = options.types.into_iter().map(|(name, kind)| (name.to_lowercase(), kind)).collect();
-        let partition_types = partition_types(&options, storage, progress)?;
-        let listing = list(&options, &partition_types, storage, progress)?;
+        let mut types = partition_types(&options, storage, progress)?;
+        let mut export = Self::scan_with(options, types.clone(), storage, progress)?;
+        // A partition must be ruled out by the type that its rows would be compared by.
+        if export.retyped_partitions()?.next().is_some() {
+            types.extend(export.retyped_partitions()?.map(|column| (column.name.clone(), column.kind)));
+            export = Self::scan_with(export.options, types, storage, progress)?;
+        }
+        if let Some(ExportColumn { name, .. }) = export.retyped_partitions()?.next() {
+            let problem =
+                format!("the files disagree on the type of the partition `{name}`. Give it with --type {name}=...");
+            return Err(Error::setting("--where", problem));
+        }
+        export.check_partition_values()?;
+        Ok(export)
+    }
 
-        let mut schema = Schema::default();
+    fn scan_with(
+        options: ScanOptions,
+        partition_types: BTreeMap<String, ColumnType>,
+        storage: &Storage,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let listing = list(&options, &partition_types, storage, progress)?;
+        let (mut schema, mut contents) = (Schema::default(), Xxh3::new());
         for files in listing.files.chunks(FOOTERS_AT_ONCE) {
             progress.check_interrupt()?;
-            let facts: Vec<Result<FileFacts>> =
-                files.par_iter().map(|found| FileFacts::read(found, &options)).collect();
-            facts.into_iter().try_for_each(|facts| facts.map(|facts| schema.add(facts, &options)))?;
+            let read = |found| Ok((FileFacts::read(found, &options)?, content_digest(found)?));
+            for outcome in files.par_iter().map(read).collect::<Vec<Result<_>>>() {
+                let (facts, digest) = outcome?;
+                schema.add(facts, &options);
+                contents.update(&digest.to_le_bytes());
+            }
         }
-        let export = Self {
+        Ok(Self {
             zone: options.time_zone.clone().or(schema.writers_zone.clone().flatten()),
             columns: schema.finish(&options)?,
             files_without_checksums: Some(schema.files_without_checksums),
             files: schema.files,
             empty_files: listing.empty_files,
-            skipped: listing.skipped.clone(),
             oldest_modified: listing.files.iter().map(|found| found.entry.modified as i64).min(),
             listing_digest: listing.digest(),
+            content_digest: Some(format!("{:016x}", contents.digest())),
+            skipped: listing.skipped,
             partition_types,
             options,
-        };
-        export.check_partition_values()?;
-        Ok(export)
+        })
+    }
+
+    /// The columns by which the predicate ruled out partitions under another type than the files then gave them.
+    fn retyped_partitions(&self) -> Result<impl Iterator<Item = &ExportColumn>> {
+        let filter = self.options.filter.as_ref().map(|_| Filter::for_partitions(&self.options, &self.partition_types));
+        let used: Vec<(String, ColumnType)> = filter.transpose()?.iter().flat_map(Filter::used_partitions).collect();
+        Ok(self.columns.iter().filter(move |column| {
+            column.problem.is_none() && used.iter().any(|(name, kind)| *name == column.name && *kind != column.kind)
+        }))
     }
 
     fn check_partition_values(&self) -> Result<()> {
@@ -225,9 +260,12 @@ impl Export {
             && kept.iter().all(is_untouched))
     }
 
-    /// Whether both found the same files, untouched in between.
+    /// Whether both found the same files: by name, size, time and footer, and small ones by their contents.
     pub(crate) fn has_files_of(&self, other: &Self) -> bool {
-        self.listing_digest == other.listing_digest && self.files == other.files
+        let contents = self.content_digest.as_ref().zip(other.content_digest.as_ref());
+        self.listing_digest == other.listing_digest
+            && self.files == other.files
+            && contents.is_none_or(|(ours, theirs)| ours == theirs)
     }
 
     pub fn rows(&self) -> u64 {
@@ -281,6 +319,7 @@ impl Export {
             oldest_modified: None,
             partition_types: BTreeMap::new(),
             listing_digest: String::new(),
+            content_digest: None,
             options,
         }
     }

@@ -1,19 +1,29 @@
 //! Finds an export's data files, and refuses folders whose files alone are not the table.
 
-use std::collections::HashSet;
+mod commits;
+mod formats;
+mod staging;
+
+use std::collections::{BTreeMap, HashSet};
 
 use globset::GlobBuilder;
 use xxhash_rust::xxh3::Xxh3;
 
+pub(super) use self::formats::not_a_plain_table;
 use super::partition::{Partition, is_partition_folder, partition_of};
 use crate::storage::{Entry, Place, Storage};
 use crate::{Error, Progress, Result};
 
 /// Deeper than any table, so it is a link that leads in a circle.
 const MAX_DEPTH: usize = 32;
+/// So many skipped files are named, since manifests and receipts carry the list.
+const MAX_SKIPPED: usize = 100;
 
 const COPYING: &str = "._COPYING_";
-const HOW_TO_EXPORT: &str = "Export it first, as with INSERT OVERWRITE DIRECTORY '...' STORED AS PARQUET SELECT ...";
+const SUCCESS: &str = "_SUCCESS";
+
+/// Whether the rows of a partition can be wanted.
+type Wanted<'a> = &'a dyn Fn(&Partition) -> bool;
 
 pub(super) struct Found {
     pub place: Place,
@@ -23,12 +33,29 @@ pub(super) struct Found {
     pub relative: String,
 }
 
+/// A folder of the export, or of the table above it.
+struct Folder {
+    place: Place,
+    /// How far it lies below the input's own path.
+    depth: usize,
+    /// Writers keep their marks and their unfinished files among these.
+    hidden: Vec<Entry>,
+    /// Whether all of its files are input.
+    is_input: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Listing {
     pub files: Vec<Found>,
     pub empty_files: u64,
+    /// What may hold rows and is not read, each as its URL and why.
     pub skipped: Vec<String>,
+    /// The URLs of `files`.
     seen: HashSet<String>,
+    /// By URL.
+    folders: BTreeMap<String, Folder>,
+    /// The URLs of the folders that the inputs name, or that hold the files that they name.
+    roots: HashSet<String>,
     /// Changes when any file is added, removed or rewritten.
     digest: Xxh3,
 }
@@ -38,18 +65,25 @@ fn is_hidden(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('='))
 }
 
-pub(super) fn not_a_plain_table(place: &Place, format: &str) -> Error {
-    Error::export(place, format!("this is {format}, whose files also hold deleted and replaced rows. {HOW_TO_EXPORT}"))
+/// Whether it is a writer's own record, which holds no rows.
+fn is_bookkeeping(name: &str) -> bool {
+    [SUCCESS, "_metadata", "_common_metadata", ".DS_Store"].contains(&name)
+        || name.ends_with(".crc")
+        || commits::is_record(name)
+}
+
+fn folder_of(url: &str) -> &str {
+    url.rsplit_once('/').unwrap_or_default().0
+}
+
+/// `url`, then each folder above it.
+fn upwards(url: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(url), |url| Some(url.rsplit_once('/')?.0))
 }
 
 impl Listing {
-    /// Lists inputs in the order given, and the files of each by name. `wanted` can rule out a partition's folder.
-    pub fn of(
-        inputs: &[String],
-        storage: &Storage,
-        wanted: &dyn Fn(&Partition) -> bool,
-        progress: &dyn Progress,
-    ) -> Result<Self> {
+    /// Lists inputs in the order given, and the files of each by name.
+    pub fn of(inputs: &[String], storage: &Storage, wanted: Wanted, progress: &dyn Progress) -> Result<Self> {
         let mut listing = Self::default();
         for input in inputs {
             let roots = expand(storage.place(input)?)?;
@@ -58,12 +92,15 @@ impl Listing {
             }
             for (root, entry, depth) in roots {
                 let folder = if entry.is_folder { Some(root.clone()) } else { root.parent() };
-                if let Some(folder) = folder.filter(|folder| listing.seen.insert(folder.to_string())) {
-                    check_surroundings(folder)?;
-                }
                 listing.add(root, entry, depth, wanted, progress)?;
+                if let Some(folder) = folder.filter(|folder| listing.roots.insert(folder.to_string())) {
+                    listing.add_surroundings(folder, wanted)?;
+                }
             }
         }
+        listing.skipped = staging::leftovers(&listing, wanted, progress)?;
+        commits::drop_uncommitted(&mut listing)?;
+        listing.finish();
         Ok(listing)
     }
 
@@ -72,17 +109,10 @@ impl Listing {
     }
 
     /// `depth` is how far below the input's own path `place` lies.
-    fn add(
-        &mut self,
-        place: Place,
-        entry: Entry,
-        depth: usize,
-        wanted: &dyn Fn(&Partition) -> bool,
-        progress: &dyn Progress,
-    ) -> Result<()> {
+    fn add(&mut self, place: Place, entry: Entry, depth: usize, wanted: Wanted, progress: &dyn Progress) -> Result<()> {
         progress.check_interrupt()?;
         if !entry.is_folder {
-            return self.add_file(place, entry, depth, wanted);
+            return self.add_file(Found::new(place, entry, depth), wanted);
         }
         if depth > MAX_DEPTH {
             return Err(Error::export(
@@ -94,42 +124,109 @@ impl Listing {
             return Ok(());
         }
         let entries = place.list()?;
-        refuse_table_formats(&place, &entries)?;
-        if entries.iter().any(|entry| entry.name == "_temporary") {
-            refuse_unfinished_job(&place, "")?;
-        }
-        for entry in entries.into_iter().filter(|entry| !is_hidden(&entry.name)) {
+        formats::refuse_tables(&place, &entries)?;
+        let (hidden, visible): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| is_hidden(&entry.name));
+        for entry in visible {
             self.add(place.join(&entry.name), entry, depth + 1, wanted, progress)?;
+        }
+        self.folders.insert(place.to_string(), Folder { place, depth, hidden, is_input: true });
+        Ok(())
+    }
+
+    fn add_file(&mut self, found: Found, wanted: Wanted) -> Result<()> {
+        if found.entry.name.ends_with(COPYING) {
+            let problem = "it is still being copied. Wait for the copy to end, or remove it";
+            return Err(Error::export(&found.place, problem));
+        }
+        // Inputs may overlap, and a file counts once.
+        if wanted(&found.partition) && self.seen.insert(found.place.to_string()) {
+            self.files.push(found);
         }
         Ok(())
     }
 
-    fn add_file(
-        &mut self,
-        place: Place,
-        entry: Entry,
-        depth: usize,
-        wanted: &dyn Fn(&Partition) -> bool,
-    ) -> Result<()> {
-        if entry.name.ends_with(COPYING) {
-            return Err(Error::export(&place, "it is still being copied. Wait for the copy to end, or remove it"));
+    /// An input may be one partition of a table, whose format's marks and whose writer's files lie further up.
+    fn add_surroundings(&mut self, mut place: Place, wanted: Wanted) -> Result<()> {
+        loop {
+            if !self.folders.contains_key(&place.to_string()) && wanted(&partition_of(place.path(), 0)) {
+                // A table's top folder may be closed to listing, and still answer for a name.
+                let marks = formats::MARKS.iter().chain(&[SUCCESS, staging::TEMPORARY, commits::SPARK_LOG]);
+                let by_name = |_| marks.filter_map(|name| place.join(name).entry().ok()?).collect();
+                let mut hidden = place.list().unwrap_or_else(by_name);
+                formats::refuse_tables(&place, &hidden)?;
+                hidden.retain(|entry| is_hidden(&entry.name));
+                let folder = Folder { place: place.clone(), depth: 0, hidden, is_input: false };
+                self.folders.insert(place.to_string(), folder);
+            }
+            let is_in_table = is_partition_folder(place.name()) || formats::is_inner_folder(place.name());
+            match place.parent() {
+                Some(parent) if is_in_table => place = parent,
+                _ => return Ok(()),
+            }
         }
-        let folder = place.path().rsplit_once('/').unwrap_or_default().0;
-        let partition = partition_of(folder, depth.saturating_sub(1));
-        // Inputs may overlap, and a file counts once.
-        if !wanted(&partition) || !self.seen.insert(place.to_string()) {
-            return Ok(());
-        }
-        self.digest.update(format!("{place}\0{}\0{}\0", entry.len, entry.modified).as_bytes());
-        if entry.len == 0 {
-            self.empty_files += 1;
-            self.skipped.push(format!("{place}: it has zero bytes"));
-        } else {
-            let start = place.path().rmatch_indices('/').nth(depth.saturating_sub(1)).map_or(0, |(at, _)| at + 1);
-            self.files.push(Found { relative: place.path()[start..].into(), place, entry, partition });
-        }
-        Ok(())
     }
+
+    /// Takes the digest, and leaves out the files of zero bytes.
+    fn finish(&mut self) {
+        for folder in self.folders.values().filter(|folder| folder.is_input) {
+            for Entry { name, is_folder, len, .. } in &folder.hidden {
+                let place = folder.place.join(name);
+                let may_hold_rows = (*is_folder || *len > 0) && !is_bookkeeping(name) && !staging::is_staging(name);
+                let is_named = || self.seen.contains(&place.to_string()) || self.roots.contains(&place.to_string());
+                if may_hold_rows && !is_named() {
+                    self.skipped.push(format!("{place}: its name starts with {}", &name[..1]));
+                }
+            }
+        }
+        for Found { place, entry, .. } in &self.files {
+            self.digest.update(format!("{place}\0{}\0{}\0", entry.len, entry.modified).as_bytes());
+        }
+        for empty in self.files.extract_if(.., |found| found.entry.len == 0) {
+            self.empty_files += 1;
+            self.skipped.push(format!("{}: it has zero bytes", empty.place));
+        }
+        if self.skipped.len() > MAX_SKIPPED {
+            let more = self.skipped.drain(MAX_SKIPPED..).count();
+            self.skipped.push(format!("and {more} more"));
+        }
+    }
+}
+
+impl Found {
+    /// `depth` is how far below the input's own path the file lies.
+    fn new(place: Place, entry: Entry, depth: usize) -> Self {
+        let (path, above) = (place.path(), depth.saturating_sub(1));
+        let start = path.rmatch_indices('/').nth(above).map_or(0, |(at, _)| at + 1);
+        Self { relative: path[start..].into(), partition: partition_of(folder_of(path), above), place, entry }
+    }
+}
+
+/// What `read` gives for the first file of which it gives anything. Whatever fails is passed over, with the rest of
+/// its folder: it may lie in a partition that the job does not want.
+pub(super) fn peek<T>(
+    inputs: &[String],
+    storage: &Storage,
+    progress: &dyn Progress,
+    read: impl Fn(Found) -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    let roots = inputs.iter().filter_map(|input| expand(storage.place(input).ok()?).ok());
+    let mut pending: Vec<_> = roots.flatten().rev().collect();
+    let mut failed_folder = None;
+    while let Some((place, entry, depth)) = pending.pop() {
+        progress.check_interrupt()?;
+        let folder = Some(folder_of(place.path()).to_owned());
+        if entry.is_folder && depth <= MAX_DEPTH {
+            let visible = place.list().unwrap_or_default().into_iter().filter(|entry| !is_hidden(&entry.name));
+            pending.extend(visible.rev().map(|entry| (place.join(&entry.name), entry, depth + 1)));
+        } else if !entry.is_folder && entry.len > 0 && folder != failed_folder {
+            match read(Found::new(place, entry, depth)) {
+                Ok(None) => {}
+                Ok(found) => return Ok(found),
+                Err(_) => failed_folder = folder,
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// What a path stands for: itself if it exists, else what its `*`, `?`, `[...]` and `{a,b}` match.
@@ -154,79 +251,4 @@ fn expand(place: Place) -> Result<Vec<(Place, Entry, usize)>> {
         );
     }
     Ok(matches)
-}
-
-/// `partition` is the path below `folder` that we read. A `_SUCCESS` above it may be another day's.
-fn refuse_unfinished_job(folder: &Place, partition: &str) -> Result<()> {
-    let has = |name: &str| folder.join(name).entry().is_ok_and(|entry| entry.is_some());
-    if has("_temporary")
-        && !(partition.is_empty() && has("_SUCCESS"))
-        && holds_a_file(&folder.join("_temporary"), partition, 0)?
-    {
-        let problem =
-            "a job is still writing here, or has failed: it has files in _temporary. Wait for it, or export again";
-        return Err(Error::export(folder, problem));
-    }
-    Ok(())
-}
-
-fn holds_a_file(folder: &Place, partition: &str, depth: usize) -> Result<bool> {
-    for entry in folder.list()? {
-        let place = folder.join(&entry.name);
-        let is_found = match entry.is_folder {
-            true => depth > MAX_DEPTH || holds_a_file(&place, partition, depth + 1)?,
-            false => {
-                place.path().rsplit("/_temporary").next().is_some_and(|below| below.contains(&format!("{partition}/")))
-            }
-        };
-        if is_found {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-fn is_acid_folder(name: &str) -> bool {
-    let numbers = ["base_", "delta_", "delete_delta_"].iter().find_map(|prefix| name.strip_prefix(prefix));
-    // A write id has seven digits; `delta_20240115` is someone's own folder.
-    numbers
-        .is_some_and(|numbers| numbers.split('_').next().is_some_and(|id| id.len() == 7 && id.parse::<u32>().is_ok()))
-}
-
-fn refuse_table_formats(folder: &Place, entries: &[Entry]) -> Result<()> {
-    for Entry { name, is_folder, .. } in entries {
-        let format = match name.as_str() {
-            "_delta_log" => "a Delta table",
-            ".hoodie" | ".hoodie_partition_metadata" => "a Hudi table",
-            "metadata" if *is_folder && is_iceberg_metadata(&folder.join(name))? => "an Iceberg table",
-            _ if name == "_orc_acid_version" || (*is_folder && is_acid_folder(name)) => "a Hive ACID table",
-            _ => continue,
-        };
-        return Err(not_a_plain_table(folder, format));
-    }
-    Ok(())
-}
-
-fn is_iceberg_metadata(folder: &Place) -> Result<bool> {
-    Ok(folder.list()?.iter().any(|entry| entry.name.contains(".metadata.json")))
-}
-
-/// An input may be one partition of a table, whose format's marks and whose writer's files lie further up.
-fn check_surroundings(mut folder: Place) -> Result<()> {
-    let mut partition = String::new();
-    loop {
-        refuse_unfinished_job(&folder, &partition)?;
-        partition = format!("/{}{partition}", folder.name());
-        if is_acid_folder(folder.name()) {
-            return Err(not_a_plain_table(&folder, "a Hive ACID table"));
-        }
-        // Looked up by name: a table's top folder may be long to list, or closed to us.
-        let marks = ["_delta_log", ".hoodie", ".hoodie_partition_metadata", "metadata"];
-        let found: Vec<Entry> = marks.iter().filter_map(|name| folder.join(name).entry().ok()?).collect();
-        refuse_table_formats(&folder, &found)?;
-        match folder.parent() {
-            Some(parent) if is_partition_folder(folder.name()) || folder.name() == "data" => folder = parent,
-            _ => return Ok(()),
-        }
-    }
 }

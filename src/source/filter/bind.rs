@@ -2,44 +2,28 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use sqlparser::ast::{BinaryOperator, Expr, InTarget, UnaryOperator, Value};
-use sqlparser::dialect::MySqlDialect;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
-
 use super::like::Like;
-use super::{FALSE, Filter, NULL, Operand, Predicate, Reading, TRUE};
+use super::reading::{Reading, exact_number};
+use super::syntax::parse;
+use super::{FALSE, Filter, NULL, Operand, Predicate, TRUE};
 use crate::source::ScanOptions;
-use crate::value::{ColumnType, Scalar, Zone, parse_decimal, parse_moment};
+use crate::value::{ColumnType, Scalar, Zone, parse_moment};
 use crate::vars::expand_vars;
 use crate::{Error, Result};
+use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget, TimezoneInfo, UnaryOperator, Value};
 
-/// Bounds the depth of the parser's tree, which is freed recursively.
-const MAX_LEN: usize = 32 << 10;
 const ANYTHING: Predicate = Predicate::Always(TRUE | FALSE | NULL);
 
 /// A column's position and type; `None` if nothing can be known of it yet.
 type Lookup<'a> = &'a dyn Fn(&str) -> Result<Option<(usize, ColumnType)>, String>;
 
-pub(super) fn bind(options: &ScanOptions, zone: Zone, lookup: Lookup) -> Result<Filter> {
+pub(super) fn bind(options: &ScanOptions, zone: Option<Zone>, lookup: Lookup) -> Result<Filter> {
     let text = options.filter.as_deref().unwrap_or_default();
-    let mut binder = Binder { options, zone, lookup, columns: Vec::new() };
+    let mut binder = Binder { options, zone, lookup, columns: Vec::new(), readings: Vec::new() };
     let predicate = parse(text).and_then(|expression| binder.predicate(&expression));
     let predicate = predicate.map_err(|problem| Error::setting("--where", problem))?;
-    Ok(Filter { predicate, columns: binder.columns, partition_columns: Vec::new(), zone: binder.zone })
-}
-
-fn parse(text: &str) -> Result<Expr, String> {
-    if text.len() > MAX_LEN {
-        return Err("it is longer than the limit of 32 KiB".into());
-    }
-    let hint = if text.contains("${") { ". A variable goes in quotes, as in dt = '${dt}'" } else { "" };
-    // As in Hive, this dialect has backticks for names and both quotes for strings.
-    let parsed = Parser::new(&MySqlDialect {}).try_with_sql(text).and_then(|mut parser| {
-        let expression = parser.parse_expr()?;
-        parser.expect_token(&Token::EOF).map(|_| expression)
-    });
-    parsed.map_err(|cause| format!("{}{hint}", cause.to_string().trim_start_matches("sql parser error: ")))
+    let Binder { columns, readings, zone, .. } = binder;
+    Ok(Filter { predicate, columns, partition_columns: Vec::new(), readings, zone })
 }
 
 enum Term {
@@ -56,13 +40,24 @@ enum Term {
 
 struct Binder<'a> {
     options: &'a ScanOptions,
-    zone: Zone,
+    zone: Option<Zone>,
     lookup: Lookup<'a>,
     columns: Vec<usize>,
+    readings: Vec<(usize, String, Reading)>,
 }
 
 fn negated_if(negated: bool, predicate: Predicate) -> Predicate {
     if negated { Predicate::Not(predicate.into()) } else { predicate }
+}
+
+/// How a string column is read beside a literal that is `spelled` as this type.
+fn reading_beside(spelled: ColumnType) -> Reading {
+    match spelled {
+        ColumnType::Double => Reading::AsNumber,
+        ColumnType::Date => Reading::AsDate,
+        ColumnType::Timestamp => Reading::AsTime,
+        _ => Reading::Unchanged,
+    }
 }
 
 fn unsupported(expression: &Expr) -> String {
@@ -118,17 +113,18 @@ impl Binder<'_> {
                 negated_if(matches!(expression, Expr::IsNotNull(_)), test)
             }
             Expr::Like { negated, any: false, expr, pattern, escape_char } => {
-                let escape =
-                    escape_char.as_ref().and_then(|escape| escape.to_string().trim_matches(['\'', '"']).chars().next());
+                let escape = match escape_char.as_ref().map(|escape| self.term(escape)).transpose()? {
+                    None => Some('\\'),
+                    Some(Term::Literal(text, ColumnType::String)) => text.parse().ok(),
+                    Some(_) => None,
+                };
+                let escape = escape.ok_or_else(|| format!("in `{expression}`, ESCAPE needs one character"))?;
                 let test = match (self.term(expr)?, self.term(pattern)?) {
                     (Term::Unknown, _) => ANYTHING,
                     (
                         Term::Column { at, kind: ColumnType::String | ColumnType::Binary, .. },
                         Term::Literal(pattern, _),
-                    ) => Predicate::Like(
-                        Operand::Column(at, Reading::Unchanged),
-                        Like::new(&pattern, escape.unwrap_or('\\'))?,
-                    ),
+                    ) => Predicate::Like(Operand::Column(at, Reading::Unchanged), Like::new(&pattern, escape)?),
                     _ => return Err(format!("in `{expression}`, LIKE needs a string column and a pattern in quotes")),
                 };
                 negated_if(*negated, test)
@@ -174,12 +170,18 @@ impl Binder<'_> {
                 self.compare(right, mirrored, left)?
             }
             (Term::Column { name, at, kind }, Term::Literal(text, spelled)) => {
-                let (reading, read_as) = match (kind, spelled) {
-                    (String | Binary, Double) => (Reading::AsNumber, BigInt),
-                    (String | Binary, Timestamp) => (Reading::AsTime, Timestamp),
-                    _ => (Reading::Unchanged, kind),
+                let reading =
+                    if matches!(kind, String | Binary) { reading_beside(spelled) } else { Reading::Unchanged };
+                if self.zone.is_none() && parse_moment(&text).is_some_and(|moment| moment.offset.is_some()) {
+                    return Ok(ANYTHING);
+                }
+                let value = match reading {
+                    Reading::Unchanged => self.literal(&text, spelled, kind),
+                    reading => {
+                        self.readings.push((at, name.clone(), reading));
+                        reading.parse(&text, self.zone.as_ref())
+                    }
                 };
-                let value = self.literal(&text, read_as).filter(|_| spelled != Boolean || kind == Boolean);
                 let value =
                     value.ok_or_else(|| format!("`{text}` cannot be compared with the {kind} column `{name}`"))?;
                 Predicate::Compare(Operand::Column(at, reading), wanted, Operand::Literal(Some(value)))
@@ -201,32 +203,32 @@ impl Binder<'_> {
                     Operand::Column(other, Reading::Unchanged),
                 )
             }
-            (Term::Literal(a, kind), Term::Literal(b, _)) => {
-                let values = self.literal(&a, kind).zip(self.literal(&b, kind));
+            (Term::Literal(a, a_kind), Term::Literal(b, b_kind)) => {
+                let kind = if a_kind == String || b_kind == Timestamp { b_kind } else { a_kind };
+                let kind = if kind == Double { BigInt } else { kind };
+                let values = self.literal(&a, a_kind, kind).zip(self.literal(&b, b_kind, kind));
                 let (a, b) = values.ok_or_else(|| format!("`{a}` cannot be compared with `{b}`"))?;
                 Predicate::Always(super::truth(wanted.contains(&a.compare(&b))))
             }
         })
     }
 
-    /// The value that `text` stands for beside a column of type `kind`. Nothing is rounded.
-    fn literal(&self, text: &str, kind: ColumnType) -> Option<Scalar<'static>> {
+    /// The value that `text`, which is `spelled` as one type, stands for beside a column of type `kind`.
+    /// No number is rounded.
+    fn literal(&self, text: &str, spelled: ColumnType, kind: ColumnType) -> Option<Scalar<'static>> {
         use ColumnType::*;
+        let zone = &self.zone.clone().unwrap_or(Zone::UNKNOWN);
         Some(match kind {
+            _ if spelled == Boolean && kind != Boolean => return None,
             String | Binary => Scalar::Bytes(text.as_bytes().to_vec().into()),
             Boolean => Scalar::Exact(text.to_lowercase().parse::<bool>().ok()?.into(), 0),
             // So that `price = 0.1` finds the FLOAT that is shown as 0.1.
             Float => Scalar::Float(text.parse::<f32>().ok()?.into()),
             Double => Scalar::Float(text.parse().ok()?),
-            Date | Timestamp => Scalar::Exact(parse_moment(text)?.wall_in(&self.zone), 0),
-            Instant => Scalar::Exact(parse_moment(text)?.instant(&self.zone), 0),
-            _ => {
-                let (number, exponent) = text.trim().split_once(['e', 'E']).unwrap_or((text.trim(), "0"));
-                let (digits, scale) = kind.digits().and(parse_decimal(number))?;
-                let scale = i32::from(scale) - i32::from(exponent.parse::<i8>().ok()?);
-                let digits = digits.checked_mul(10_i128.checked_pow((-scale).max(0) as u32)?)?;
-                Scalar::Exact(digits, Some(scale.max(0) as u8).filter(|scale| *scale <= ColumnType::MAX_PRECISION)?)
-            }
+            Date if spelled != Timestamp => Reading::AsDate.parse(text, None)?,
+            Date | Timestamp => Reading::AsTime.parse(text, Some(zone))?,
+            Instant => Scalar::Exact(parse_moment(text)?.instant(zone), 0),
+            _ => kind.digits().and(exact_number(text.trim()))?,
         })
     }
 
@@ -247,11 +249,16 @@ impl Binder<'_> {
                 }
                 _ => return Err(unsupported(expression)),
             },
-            Expr::TypedString(typed) if matches!(typed.data_type.to_string().as_str(), "DATE" | "TIMESTAMP") => {
-                Term::Literal(
-                    expand(&typed.value.value.clone().into_string().unwrap_or_default())?,
-                    ColumnType::Timestamp,
-                )
+            Expr::TypedString(typed) => {
+                let text = expand(&typed.value.value.clone().into_string().unwrap_or_default())?;
+                match typed.data_type {
+                    // A date is its midnight, whatever time follows it.
+                    DataType::Date => {
+                        Term::Literal(text.trim().split([' ', 'T']).next().unwrap_or_default().into(), ColumnType::Date)
+                    }
+                    DataType::Timestamp(None, TimezoneInfo::None) => Term::Literal(text, ColumnType::Timestamp),
+                    _ => return Err(unsupported(expression)),
+                }
             }
             Expr::Value(value) => match &value.value {
                 Value::Null => Term::Null,

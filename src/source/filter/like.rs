@@ -1,4 +1,4 @@
-//! SQL's LIKE: `%` is any text, `_` is one character, and the escape character makes either plain.
+//! SQL's LIKE: `%` is any text, `_` is one character, and the escape character makes the next one plain.
 
 use regex::bytes::{Regex, RegexBuilder};
 

@@ -5,6 +5,8 @@
 
 mod bind;
 mod like;
+mod reading;
+mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -12,38 +14,21 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use self::like::Like;
+use self::reading::Reading;
 use super::partition::Partition;
 use super::{Export, ScanOptions};
 use crate::Result;
-use crate::value::{Column, ColumnType, RowFaults, Scalar, Zone, parse_decimal, parse_moment};
+use crate::value::{Column, ColumnType, RowFaults, Scalar, Zone};
 
 type Possible = u8;
 const TRUE: Possible = 1;
 const FALSE: Possible = 2;
 const NULL: Possible = 4;
 
-#[allow(dead_code)]
-pub(super) struct Bounds {
-    pub range: Option<(Scalar<'static>, Scalar<'static>)>,
-    pub may_be_null: bool,
-    pub may_have_value: bool,
-}
-
-impl Bounds {
-    pub const UNKNOWN: Self = Self { range: None, may_be_null: true, may_have_value: true };
-}
-
 enum Known<'a> {
     Value(Option<Scalar<'a>>),
+    /// Not read yet, or text that is not what it is compared with.
     Nothing,
-}
-
-/// How a column's text is read when it meets a value of another type.
-#[derive(Clone, Copy, PartialEq)]
-enum Reading {
-    Unchanged,
-    AsNumber,
-    AsTime,
 }
 
 enum Operand {
@@ -70,7 +55,10 @@ pub(crate) struct Filter {
     pub columns: Vec<usize>,
     /// For a filter of partitions, the names and types behind those positions.
     partition_columns: Vec<(String, ColumnType)>,
-    zone: Zone,
+    /// The position and name of each string column that is read as something else.
+    readings: Vec<(usize, String, Reading)>,
+    /// `None` until the footers have told it.
+    zone: Option<Zone>,
 }
 
 impl Filter {
@@ -81,7 +69,7 @@ impl Filter {
     /// Another predicate than the export's own, over the same columns.
     pub fn of_sql(export: &Export, sql: &str) -> Result<Self> {
         let lookup = |name: &str| export.column(name).map(|at| Some((at, export.columns[at].kind)));
-        bind::bind(&ScanOptions { filter: Some(sql.into()), ..export.options.clone() }, export.zone(), &lookup)
+        bind::bind(&ScanOptions { filter: Some(sql.into()), ..export.options.clone() }, Some(export.zone()), &lookup)
     }
 
     /// Before any footer is read: all that concerns other columns may be anything.
@@ -94,25 +82,41 @@ impl Filter {
         let lookup = |name: &str| {
             Ok(columns.iter().position(|(known, _)| *known == name.to_lowercase()).map(|at| (at, columns[at].1)))
         };
-        let filter = bind::bind(options, options.time_zone.clone().unwrap_or(Zone::UNKNOWN), &lookup)?;
+        let filter = bind::bind(options, options.time_zone.clone(), &lookup)?;
         Ok(Self { partition_columns: columns, ..filter })
     }
 
-    pub fn matches(&self, columns: &[Column], rows: usize, _faults: &mut RowFaults) -> Vec<bool> {
-        (0..rows).map(|row| self.predicate.evaluate(&|at| Known::Value(columns[at].scalar(row))) == TRUE).collect()
+    /// For a filter of partitions, the columns that it reads.
+    pub(super) fn used_partitions(&self) -> impl Iterator<Item = (String, ColumnType)> {
+        self.columns.iter().map(|&at| self.partition_columns[at].clone())
     }
 
-    pub(super) fn may_match(&self, _: impl Fn(usize) -> Bounds) -> bool {
-        true
+    /// A row whose fate hangs on text that cannot be read passes, as a bad row: it must not be dropped unseen.
+    pub fn matches(&self, columns: &[Column], rows: usize, faults: &mut RowFaults) -> Vec<bool> {
+        let is_match = |row: usize| {
+            let known = |at: usize, reading: Reading| reading.of(columns[at].scalar(row), self.zone.as_ref());
+            let possible = self.predicate.evaluate(&known);
+            if possible > TRUE && possible & TRUE != 0 {
+                let is_unread = |(at, _, reading): &&(_, _, _)| matches!(known(*at, *reading), Known::Nothing);
+                if let Some((_, name, reading)) = self.readings.iter().find(is_unread) {
+                    let noun = reading.noun();
+                    faults.add(row, format_args!("the column `{name}` is no {noun}, and --where compares it with one"));
+                }
+            }
+            possible & TRUE != 0
+        };
+        (0..rows).map(is_match).collect()
     }
 
     pub(super) fn may_match_partition(&self, partition: &Partition) -> bool {
         let value = |(name, kind): &(String, ColumnType)| match partition.get(name)? {
-            Some(text) => Column::parse(*kind, 1, text, &self.zone),
+            Some(text) => Column::parse(*kind, 1, text, &self.zone.clone().unwrap_or(Zone::UNKNOWN)),
             None => Some(Column::all_null(*kind, 1)),
         };
         let values: Vec<Option<Column>> = self.partition_columns.iter().map(value).collect();
-        let known = |at: usize| values[at].as_ref().map_or(Known::Nothing, |column| Known::Value(column.scalar(0)));
+        let known = |at: usize, reading: Reading| {
+            values[at].as_ref().map_or(Known::Nothing, |column| reading.of(column.scalar(0), self.zone.as_ref()))
+        };
         self.predicate.evaluate(&known) & TRUE != 0
     }
 }
@@ -142,27 +146,16 @@ impl Known<'_> {
 
 impl Operand {
     #[inline]
-    fn get<'a>(&'a self, column: &impl Fn(usize) -> Known<'a>) -> Known<'a> {
+    fn get<'a>(&'a self, column: &impl Fn(usize, Reading) -> Known<'a>) -> Known<'a> {
         match *self {
             Self::Literal(ref value) => Known::Value(value.as_ref().map(Scalar::borrowed)),
-            Self::Column(at, Reading::Unchanged) => column(at),
-            Self::Column(at, reading) => match column(at) {
-                Known::Nothing => Known::Nothing,
-                Known::Value(value) => Known::Value(value.and_then(|value| {
-                    let Scalar::Bytes(bytes) = &value else { return None };
-                    let text = str::from_utf8(bytes).ok()?.trim();
-                    match reading {
-                        Reading::AsTime => parse_moment(text).map(|moment| Scalar::Exact(moment.wall, 0)),
-                        _ => parse_decimal(text).map(|(digits, scale)| Scalar::Exact(digits, scale)),
-                    }
-                })),
-            },
+            Self::Column(at, reading) => column(at, reading),
         }
     }
 }
 
 impl Predicate {
-    fn evaluate<'a>(&'a self, column: &impl Fn(usize) -> Known<'a>) -> Possible {
+    fn evaluate<'a>(&'a self, column: &impl Fn(usize, Reading) -> Known<'a>) -> Possible {
         match self {
             Self::Always(possible) => *possible,
             Self::Not(inner) => negate(inner.evaluate(column)),

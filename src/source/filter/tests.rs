@@ -22,7 +22,7 @@ fn row(i: usize) -> [Column; 5] {
     })
 }
 
-const CASES: [(&str, &[usize]); 23] = [
+const CASES: [(&str, &[usize]); 29] = [
     ("N >= 2", &[1, 2]),
     ("2 > n", &[0]),
     ("not n >= 2", &[0]),
@@ -39,7 +39,13 @@ const CASES: [(&str, &[usize]); 23] = [
     ("name like '__'", &[1, 2]),
     (r"name like '%\_%'", &[0]),
     ("name not like '%!_b' escape '!'", &[1, 2]),
-    ("name = 9", &[2]),
+    ("name like '0%' and name = 9", &[2]),
+    ("day >= '2024-01-15 10:00:00'", &[1, 2]),
+    ("day >= timestamp '2024-01-15 10:00:00'", &[2]),
+    ("day = date '2024-01-15 10:00:00'", &[1]),
+    ("'10' > 9 and n == 1", &[0]),
+    ("name = 'a' \"_b\"", &[0]),
+    ("n = 10 --ten", &[2]),
     ("`name` = \"09\"", &[2]),
     ("name = '${v}'", &[]),
     ("day = '2024/1/15'", &[1]),
@@ -70,8 +76,11 @@ fn mistakes_are_named() {
         ("n", "cannot be compared"),
         ("length(name) > 1", "not supported"),
         ("n = 1 extra", "Expected: EOF"),
+        ("n = 1 # or n = 2", "Column: 7"),
+        (r"name = '\uD83D'", "stands for no character"),
+        ("name like 'a' escape 'ab'", "one character"),
         ("name = '${w}'", "--var w="),
-        (&"(".repeat(500), "recursion"),
+        (&"(".repeat(500), "nested too deep"),
         (&chain, "not supported"),
     ];
     for (sql, expected) in cases {

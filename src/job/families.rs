@@ -1,5 +1,7 @@
 //! Which cells a family gets.
 
+use std::collections::HashMap;
+
 use super::{CellRule, CellValue, FamilySpec};
 use crate::error::unknown_name;
 use crate::source::Export;
@@ -7,11 +9,10 @@ use crate::value::ColumnType;
 
 /// The cells that `spec` describes, sorted by qualifier.
 pub(super) fn cell_rules(spec: &FamilySpec, export: &Export) -> Result<Vec<CellRule>, String> {
+    spec.computed.keys().chain(spec.rename.values()).chain(&spec.json).try_for_each(|name| check_qualifier(name))?;
     // An unusable column can still be left out by name.
-    let position = |name: &String| {
-        let found = export.columns.iter().position(|column| column.name == name.to_lowercase());
-        found.map_or_else(|| export.column(name), Ok)
-    };
+    let by_name: HashMap<&String, usize> = export.columns.iter().map(|column| &column.name).zip(0..).collect();
+    let position = |name: &String| by_name.get(&name.to_lowercase()).map_or_else(|| export.column(name), |at| Ok(*at));
     let positions = |names: &[String]| names.iter().map(position).collect::<Result<Vec<_>, _>>();
     let default = if spec.computed.is_empty() { vec!["*".into()] } else { Vec::new() };
     let (stars, listed): (Vec<String>, Vec<String>) =
@@ -60,6 +61,17 @@ pub(super) fn cell_rules(spec: &FamilySpec, export: &Export) -> Result<Vec<CellR
         }
         None => Ok(cells),
     }
+}
+
+/// A qualifier is plain text. One that is written as a template would name another cell than was meant.
+fn check_qualifier(name: &str) -> Result<(), String> {
+    let is_byte_escape = |text: &[u8]| text.starts_with(b"\\x") && text[2..].iter().all(u8::is_ascii_hexdigit);
+    if name.contains("${") || name.as_bytes().windows(4).any(is_byte_escape) {
+        return Err(format!(
+            "the qualifier `{name}` is plain text, in which ${{...}} and \\xHH mean nothing. Choose another"
+        ));
+    }
+    Ok(())
 }
 
 pub(super) fn sort_and_check(cells: &mut [CellRule]) -> Result<(), String> {

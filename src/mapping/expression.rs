@@ -1,10 +1,12 @@
 //! Templates, bound to an export's columns and evaluated a batch at a time.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::buffer::NullBuffer;
 
+use super::functions::Growth;
 use super::template::{Mistake, Part, Template, Term};
 use crate::source::{Batch, Export};
 use crate::value::{BytesBuilder, Column, ColumnType, DAY, Data, MILLI, RowFaults, Zone, parse_moment};
@@ -104,30 +106,35 @@ pub(crate) struct Binder<'a> {
     pub columns: Vec<usize>,
     /// Whether anything bound so far differs from row to row.
     pub varies: bool,
+    /// By name, so that binding each of thousands of columns takes no search.
+    positions: HashMap<&'a str, usize>,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(export: &'a Export, is_key: bool) -> Self {
-        Self { export, is_key, columns: Vec::new(), varies: false }
+        let positions = export.columns.iter().map(|column| column.name.as_str()).zip(0..).collect();
+        Self { export, is_key, columns: Vec::new(), varies: false, positions }
     }
 
     /// Parses and binds a template, and makes it text or whatever else `finish` does.
     pub fn bind(&mut self, source: &str, finish: fn(&Self, Expr) -> Result<Expr, String>) -> Result<Expr, String> {
-        let bound = self.template(source, &Template::parse(source)?);
+        let template = Template::parse(source)?;
+        let bound = Growth::of(&template).and_then(|_| self.template(source, &template));
         bound
             .and_then(|expr| finish(self, expr).map_err(|problem| Mistake(0, problem)))
             .map_err(|mistake| mistake.shown_in(source))
     }
 
     pub fn column(&mut self, name: &str) -> Result<Expr, String> {
-        let is_column = self.export.columns.iter().any(|column| column.name == name.to_lowercase());
-        if let Some(value) = self.export.options.vars.get(&name.to_lowercase()).filter(|_| !is_column) {
+        let position = self.positions.get(name.to_lowercase().as_str()).copied();
+        if let Some(value) = self.export.options.vars.get(&name.to_lowercase()).filter(|_| position.is_none()) {
             if value.is_empty() {
                 return Err(format!("--var {name} is empty; is a shell variable not set?"));
             }
             return Ok(Expr::constant(value.as_bytes()));
         }
-        let at = self.export.column(name)?;
+        let usable = position.filter(|&at| self.export.columns[at].problem.is_none());
+        let at = usable.map_or_else(|| self.export.column(name), Ok)?;
         self.columns.push(at);
         self.varies = true;
         let column = &self.export.columns[at];

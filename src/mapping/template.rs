@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::functions::{FUNCTIONS, Function};
+use super::functions::{FUNCTIONS, Function, Output};
 use crate::error::unknown_name;
 
 const MAX_LEN: usize = 16 << 10;
@@ -77,6 +77,31 @@ impl Template {
         match &self.parts[..] {
             [] => Some(b""),
             [Part { term: Term::Text(text), .. }] => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Its value, if it is nothing but an integer.
+    pub fn number(&self) -> Option<i64> {
+        str::from_utf8(self.constant()?).ok()?.parse().ok()
+    }
+}
+
+impl Term {
+    /// The number of hex digits in a term that is a hash, or a part of one.
+    pub fn hex_digits(&self) -> Option<i64> {
+        let Self::Call(function, arguments) = self else { return None };
+        let number = |at: usize| arguments.get(at)?.number();
+        match (function.output, function.name, arguments.first().map(|first| &first.parts[..])) {
+            (Output::HexHash(digits), ..) => Some(digits.into()),
+            (_, "uuid", _) => Some(30),
+            (_, "reverse" | "lower", Some([inner])) => inner.term.hex_digits(),
+            (_, "substr", Some([inner])) => {
+                let (whole, start) = (inner.term.hex_digits()?, number(1)?);
+                let rest = if start < 0 { start.saturating_neg() } else { whole + 1 - start.max(1) };
+                // A start before the first digit gives nothing.
+                Some(if rest > whole { 0 } else { rest.min(number(2).unwrap_or(whole)).max(0) })
+            }
             _ => None,
         }
     }

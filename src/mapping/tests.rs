@@ -31,7 +31,7 @@ fn templates_give_published_and_hand_computed_values() {
         ("substr(${zh}, 2, 1)x", r"\xE5\x8D\x95x"),
         ("x-substr(${s}, -4)-substr(${s}, 4)-substr(${s}, -1, 5)", "x---c"),
         (r"\x00reverse(${s})\xff", r"\x00cba\xFF"),
-        ("lpad(${s}, 6, 'xy')rpad(${s}, 2, 0)", "xyxabcab"),
+        ("lpad(${s}, 6, 'xy')rpad(${s}, 4, 0)rpad(${s}, 3, 0)", "xyxabcabc0abc"),
         ("bucket(${n}, 16),div(${n}, 2),abs(${n})", "09,-3,7"),
         ("bytes(${n})bytes(${money})", r"\xFF\xFF\xFF\xF9\x00\x00\x00\x02\x00\x80"),
         ("sortable(${n})sortable(${money}, 2)", r"\x7F\xFF\xFF\xF9\x80\x80"),

@@ -2,33 +2,13 @@
 
 use crate::mapping::{Output, Template, Term};
 
-fn number(argument: Option<&Template>) -> Option<f64> {
-    str::from_utf8(argument?.constant()?).ok()?.parse().ok()
-}
-
-/// The number of hex digits in a term that is a hash, or a part of one.
-fn hex_digits(term: &Term) -> Option<f64> {
-    let Term::Call(function, arguments) = term else { return None };
-    match (function.output, function.name, arguments.first().map(|first| &first.parts[..])) {
-        (Output::HexHash(digits), ..) => Some(digits.into()),
-        (_, "uuid", _) => Some(30.0),
-        (_, "reverse" | "lower", Some([inner])) => hex_digits(&inner.term),
-        (_, "substr", Some([inner])) => {
-            let (whole, start) = (hex_digits(&inner.term)?, number(arguments.get(1))?);
-            let rest = if start < 0.0 { -start } else { whole + 1.0 - start.max(1.0) };
-            Some(rest.min(whole).min(number(arguments.get(2)).unwrap_or(whole)).max(0.0))
-        }
-        _ => None,
-    }
-}
-
 /// How many bits a term keeps of its input, if it is a hash or a bucket.
 fn hash_bits(term: &Term) -> Option<f64> {
     let Term::Call(function, arguments) = term else { return None };
-    hex_digits(term).map(|digits| digits * 4.0).or_else(|| {
+    term.hex_digits().map(|digits| digits as f64 * 4.0).or_else(|| {
         match (function.output, arguments.first().map(|first| &first.parts[..])) {
             (Output::SmallHash, _) => Some(32.0),
-            (Output::Bucket, _) => number(arguments.last()).map(f64::log2),
+            (Output::Bucket, _) => arguments.last()?.number().map(|buckets| (buckets as f64).log2()),
             // No function makes more of a hash than it is.
             (_, Some([inner])) if function.name != "coalesce" => hash_bits(&inner.term),
             _ => None,
@@ -58,7 +38,7 @@ impl KeyShape {
             _ => None,
         });
         Self {
-            starts_with_hex: terms.first().is_some_and(|term| hex_digits(term).is_some()),
+            starts_with_hex: terms.first().is_some_and(|term| term.hex_digits().is_some()),
             is_spread: values().next().is_some_and(|term| hash_bits(term).is_some()),
             hash_bits: values().map(hash_bits).sum(),
             generator,

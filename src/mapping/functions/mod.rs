@@ -1,11 +1,13 @@
 //! The functions of templates. Those that Hive has mean what they mean there.
 
 mod generated;
+mod growth;
 mod hashes;
 mod numbers;
 mod strings;
 mod times;
 
+pub(super) use growth::Growth;
 pub(super) use numbers::to_java_bytes;
 
 use super::expression::{Arguments, Bound};

@@ -22,10 +22,14 @@ pub(super) fn div(call: &mut Arguments) -> Bound {
     Ok(number.each_to_exact(ColumnType::BigInt, move |input, row| Ok((input.exact(row) as i64 / divisor).into())))
 }
 
-/// As Java's `Math.abs`, which leaves the least value of a type negative: keys must match the application's.
+/// As Java's `Math.abs`, which widens to an int, and leaves the least int or long negative: keys must match the
+/// application's.
 pub(super) fn abs(call: &mut Arguments) -> Bound {
     let number = call.integer()?;
-    let (kind, least) = (number.kind, -1 << (number.kind.integer_width().unwrap_or(8) * 8 - 1));
+    let (kind, least) = match number.kind {
+        ColumnType::BigInt => (ColumnType::BigInt, i64::MIN.into()),
+        _ => (ColumnType::Int, i32::MIN.into()),
+    };
     Ok(number.each_to_exact(kind, move |input, row| {
         Ok(Some(input.exact(row)).filter(|value| *value != least).map_or(least, i128::abs))
     }))

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use arrow::buffer::NullBuffer;
 
-use crate::mapping::expression::{Arguments, Bound, Expr, text_of};
-use crate::value::{BytesBuilder, ColumnType};
+use crate::mapping::expression::{Arguments, Bound, Expr, Scope, text_of};
+use crate::value::{BytesBuilder, Column, ColumnType};
 
 const MAX_LEN: i64 = hfile_format::MAX_ROW_LEN as i64;
 
@@ -44,18 +44,26 @@ pub(super) fn reverse(call: &mut Arguments) -> Bound {
     edit(call.text()?, |bytes, is_binary, out| out.extend(units(bytes, is_binary).rev().flatten()))
 }
 
-/// As in Hive, a value that is too long is cut at its end.
+/// A value that is too long makes a bad row. Hive cuts it, and so gives two values one key.
 pub(super) fn pad<const ON_LEFT: bool>(call: &mut Arguments) -> Bound {
     let (value, len, padding) = (call.text()?, call.number(1..=MAX_LEN)? as usize, call.constant()?);
     if padding.is_empty() {
         return call.wrong("the padding is empty");
     }
-    edit(value, move |bytes, is_binary, out| {
-        let missing = len.saturating_sub(units(bytes, is_binary).count());
-        let filling = |count| units(&padding, is_binary).cycle().take(count);
-        let (before, after) = if ON_LEFT { (missing, 0) } else { (0, missing) };
-        out.extend(filling(before).chain(units(bytes, is_binary).take(len)).chain(filling(after)).flatten());
-    })
+    let is_binary = value.kind == ColumnType::Binary;
+    let too_long = match ON_LEFT {
+        true => "is longer than lpad() makes it; give a greater length, or cut it with substr()",
+        false => "is longer than rpad() makes it; give a greater length, or cut it with substr()",
+    };
+    Ok(value.each_to_bytes(if is_binary { ColumnType::Binary } else { ColumnType::String }, move |input, row, out| {
+        let bytes = input.bytes(row).unwrap_or_default();
+        let missing = len.checked_sub(units(bytes, is_binary).count()).ok_or(too_long)?;
+        let (before, after): (&[u8], &[u8]) = if ON_LEFT { (b"", bytes) } else { (bytes, b"") };
+        out.extend_from_slice(before);
+        out.extend(units(&padding, is_binary).cycle().take(missing).flatten());
+        out.extend_from_slice(after);
+        Ok(())
+    }))
 }
 
 pub(super) fn change_case<const UPPER: bool>(call: &mut Arguments) -> Bound {
@@ -131,7 +139,15 @@ pub(super) fn coalesce(call: &mut Arguments) -> Bound {
         ColumnType::String
     };
     Ok(Expr::new(kind, "", move |scope| {
-        let columns: Vec<_> = choices.iter().map(|choice| choice.evaluate(scope)).collect();
+        let mut columns: Vec<Column> = Vec::new();
+        for choice in &choices {
+            // A fallback that cannot be computed harms only the rows that need it.
+            let mut own = Scope { batch: scope.batch, faults: Default::default() };
+            let column = choice.evaluate(&mut own);
+            let needed = own.faults.iter().filter(|(row, _)| !columns.iter().any(|earlier| earlier.is_valid(*row)));
+            needed.for_each(|(row, problem)| scope.faults.add(row, problem));
+            columns.push(column);
+        }
         let mut chosen = BytesBuilder::new(scope.batch.len, 16);
         let choose = |row| {
             let value = columns.iter().find_map(|column| column.bytes(row));

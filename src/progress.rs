@@ -17,6 +17,9 @@ pub trait Progress: Sync {
 
     fn advance(&self, _done: u64) {}
 
+    /// The stage has failed. A call that goes on, as with the next cluster, says this first.
+    fn fail_stage(&self) {}
+
     /// Something that the operator should know, which does not stop the work.
     fn warn(&self, _message: &str) {}
 
@@ -50,6 +53,10 @@ pub(crate) struct WithinStage<'p>(pub &'p dyn Progress);
 impl Progress for WithinStage<'_> {
     fn advance(&self, done: u64) {
         self.0.advance(done);
+    }
+
+    fn fail_stage(&self) {
+        self.0.fail_stage();
     }
 
     fn warn(&self, message: &str) {

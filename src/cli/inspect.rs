@@ -24,7 +24,7 @@ pub struct InspectFlags {
     path: String,
     /// Print a line for each cell: row, family, qualifier, timestamp and value, with tabs between
     #[arg(long, conflicts_with = "check")]
-    cells: bool,
+    pub cells: bool,
     /// The first row to print, with \xHH for any byte
     #[arg(long, value_name = "ROW", requires = "cells", visible_alias = "from")]
     start: Option<Binary>,
@@ -43,34 +43,43 @@ pub struct InspectFlags {
 }
 
 impl InspectFlags {
-    pub fn run(self, context: &Context) -> Result<Report> {
-        let files = find_hfiles(&context.storage.place(&self.path)?)?;
-        match self {
-            _ if self.check => check(&files, context),
-            _ if !self.cells => summarise(&files, context),
-            _ if context.ending.as_json => {
-                let mut cells = Vec::new();
-                self.for_each_cell(&files, context, |cell| {
-                    cells.push(cell_to_json(cell));
-                    Ok(())
-                })?;
-                Ok(Report::new(String::new(), json!({ "cells": cells })))
-            }
-            _ => {
-                let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-                self.for_each_cell(&files, context, |cell| print_cell(&mut out, cell))?;
-                out.flush()?;
-                Ok(Report::new(String::new(), json!({})))
-            }
+    pub fn run(self, context: &Context, as_json: bool) -> Result<Report> {
+        if !self.cells {
+            let files = self.files(context)?;
+            return if self.check { check(&files, context) } else { summarise(&files, context) };
         }
+        let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+        let report = if as_json {
+            self.print_json(&mut out, context)?
+        } else {
+            self.for_each_cell(context, |cell| print_cell(&mut out, cell))?;
+            Report::new(String::new(), json!({}))
+        };
+        out.flush()?;
+        Ok(report)
     }
 
-    fn for_each_cell(
-        &self,
-        files: &[Place],
-        context: &Context,
-        mut visit: impl FnMut(&Cell) -> io::Result<()>,
-    ) -> Result<()> {
+    fn files(&self, context: &Context) -> hfilegen::Result<Vec<Place>> {
+        find_hfiles(&context.storage.place(&self.path)?)
+    }
+
+    /// Prints the result's line as the cells are read, since they may not fit in memory. The outcome follows them.
+    fn print_json(&self, out: &mut impl Write, context: &Context) -> Result<Report> {
+        out.write_all(br#"{"cells":["#)?;
+        let mut comma = "";
+        let printed = self
+            .for_each_cell(context, |cell| write!(out, "{}{}", std::mem::replace(&mut comma, ","), cell_to_json(cell)));
+        let report = printed.map_or_else(Report::from, |()| Report::new(String::new(), json!({})));
+        let mut outcome = match &report.failure {
+            Some((code, message)) => json!({ "status": "failed", "exit_code": code, "error": message }),
+            None => json!({ "status": "ok", "exit_code": 0 }),
+        };
+        outcome["seconds"] = (context.ending.started.elapsed().as_millis() as f64 / 1000.0).into();
+        writeln!(out, "],{}", &outcome.to_string()[1..])?;
+        Ok(report)
+    }
+
+    fn for_each_cell(&self, context: &Context, mut visit: impl FnMut(&Cell) -> io::Result<()>) -> Result<()> {
         let range = match &self.row {
             Some(row) => KeyRange::of_row(row),
             None => {
@@ -78,7 +87,7 @@ impl InspectFlags {
             }
         };
         let mut left = self.limit.unwrap_or(u64::MAX);
-        for place in files {
+        for place in &self.files(context)? {
             let (mut reader, failed) = (open_hfile(place)?, |cause| Error::hfile(place, cause));
             reader.seek(&Key::first_on_row(&range.start)).map_err(failed)?;
             while left > 0

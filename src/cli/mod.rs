@@ -25,8 +25,8 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Parser, Subcommand};
-use hfilegen::Fault;
 use hfilegen::storage::{Access, Keytab, Storage};
+use hfilegen::{Fault, Progress};
 
 use self::log::Log;
 use self::report::{Ending, Report};
@@ -127,10 +127,11 @@ pub fn main() -> ExitCode {
     let access = if cli.group_access { Access::Group } else { Access::Owner };
     let keytab = cli.keytab.zip(cli.principal).map(|(file, principal)| Keytab { file, principal });
     let log = if cli.json_logs { Log::Json } else { Log::Text };
+    let prints_own_json = matches!(&cli.command, Command::Inspect(flags) if flags.cells);
     let context = Context {
         storage: Storage::new(cli.hadoop_conf, access, keytab),
         terminal: Terminal::new(cli.quiet, log),
-        ending: Ending { as_json: cli.json, log, metrics: cli.metrics, started },
+        ending: Ending { as_json: cli.json && !prints_own_json, log, metrics: cli.metrics, started },
     };
     let outcome = match cli.command {
         Command::Run(flags) => flags.run(&context),
@@ -149,9 +150,13 @@ pub fn main() -> ExitCode {
         Command::Man(flags) => flags.run(),
         Command::Splits(flags) => flags.run(&context),
         Command::Key(flags) => flags.run(&context),
-        Command::Inspect(flags) => flags.run(&context),
+        Command::Inspect(flags) => flags.run(&context, cli.json),
     };
+    // An error comes from the work itself. A report of failure may come from judging what a whole stage has found.
+    if outcome.is_err() {
+        context.terminal.fail_stage();
+    }
     let report = outcome.unwrap_or_else(Report::from);
-    let stages = context.terminal.end_stage(report.failure.is_none());
+    let stages = context.terminal.finish(report.failure.is_some());
     context.ending.publish(report, &stages).into()
 }

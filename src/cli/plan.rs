@@ -45,6 +45,8 @@ impl PlanFlags {
 
         let (files, rows) = (count(job.source.files.len(), "file"), count(plan.source_rows, "row"));
         let mut text = format!("Source: {rows} in {files}; {} sampled\n", HumanCount(plan.sampled_rows));
+        plan.skipped.iter().try_for_each(|skipped| writeln!(text, "Skipped: {skipped}"))?;
+        plan.unchecked.iter().try_for_each(|note| writeln!(text, "{note}."))?;
         writeln!(text, "Spill: about {} with --memory {}", Size(plan.spill_bytes), Size(resources.memory as u64))?;
         job.tables.iter().zip(&plan.tables).try_for_each(|(table, planned)| describe(&mut text, table, planned))?;
         writeln!(text, "\n{}", if plan.findings.is_empty() { "No findings." } else { "Findings:" })?;

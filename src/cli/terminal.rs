@@ -8,7 +8,7 @@ use hfilegen::size::Size;
 use hfilegen::{Error, Progress, Unit};
 use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::log::Log;
 use super::report::{Ending, Report};
@@ -63,6 +63,13 @@ fn status(done: u64, total: u64, per_second: f64, unit: Unit) -> String {
     )
 }
 
+/// Whether the process was started with the signal ignored, as by `nohup`. If Linux does not say, it may have been.
+fn may_be_ignored(signal: i32) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_none_or(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
 impl Terminal {
     pub fn new(is_quiet: bool, log: Log) -> Self {
         let is_interrupted = Arc::new(AtomicBool::new(false));
@@ -71,6 +78,10 @@ impl Terminal {
             // The first signal asks for a clean stop, and the second does not wait for it.
             let _ = signal_hook::flag::register_conditional_default(signal, is_interrupted.clone());
             let _ = signal_hook::flag::register(signal, is_interrupted.clone());
+        }
+        // A closed terminal may send this one twice, so a second is no call to hurry.
+        if !may_be_ignored(SIGHUP) {
+            let _ = signal_hook::flag::register(SIGHUP, is_interrupted.clone());
         }
         // A write past `ulimit -f` then fails as on a full disk.
         let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
@@ -93,30 +104,35 @@ impl Terminal {
         self.stages.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn log_stage(&self, Stage { name, unit, bar, .. }: &Stage, done: u64, text: String) {
+    fn log_stage(&self, Stage { name, unit, bar, .. }: &Stage, done: u64, state: &str, text: String) {
         let unit = if *unit == Unit::Rows { "rows" } else { "bytes" };
-        let fields = json!({ "stage": name, "unit": unit, "done": done, "total": bar.length(), "seconds": bar.elapsed().as_secs_f64() });
+        let fields = json!({ "stage": name, "state": state, "unit": unit, "done": done, "total": bar.length(), "seconds": bar.elapsed().as_secs_f64() });
         if !self.is_quiet {
             self.log.line("info", &format!("{name}: {text}"), fields);
         }
     }
 
-    /// Ends the current stage, and gives all so far.
-    pub fn end_stage(&self, is_done: bool) -> Vec<StageTotal> {
+    /// Ends the last stage, and gives all. A command may fail after its last stage has gone through everything.
+    pub fn finish(&self, has_failed: bool) -> Vec<StageTotal> {
+        let is_cut_short = |stage: &Stage| Some(stage.bar.position()) < stage.bar.length();
+        let has_failed = has_failed && self.stages().current.as_ref().is_some_and(is_cut_short);
+        self.end_stage(!has_failed);
+        self.stages().ended.clone()
+    }
+
+    fn end_stage(&self, is_done: bool) {
         let Stages { current, ended } = &mut *self.stages();
         if let Some(stage) = current.take() {
             let done = if is_done { stage.bar.length().unwrap_or(0) } else { stage.bar.position() };
             let (seconds, unit) = (stage.bar.elapsed().as_secs_f64(), stage.unit);
             stage.bar.finish_and_clear();
-            if is_done {
-                self.log_stage(&stage, done, format!("{} in {seconds:.1} s", amount(done, unit)));
-            }
+            let (state, before) = if is_done { ("done", "") } else { ("failed", "failed after ") };
+            self.log_stage(&stage, done, state, format!("{before}{} in {seconds:.1} s", amount(done, unit)));
             match ended.iter_mut().find(|total| total.name == stage.name) {
                 Some(total) => (total.amount, total.seconds) = (total.amount + done, total.seconds + seconds),
                 None => ended.push(StageTotal { name: stage.name, unit, amount: done, seconds }),
             }
         }
-        ended.clone()
     }
 }
 
@@ -141,8 +157,17 @@ impl Progress for Terminal {
         if stage.bar.is_hidden() && stage.logged.elapsed() >= LOG_EVERY {
             stage.logged = Instant::now();
             let done = stage.bar.position();
-            self.log_stage(stage, done, status(done, stage.bar.length().unwrap_or(0), stage.bar.per_sec(), stage.unit));
+            self.log_stage(
+                stage,
+                done,
+                "running",
+                status(done, stage.bar.length().unwrap_or(0), stage.bar.per_sec(), stage.unit),
+            );
         }
+    }
+
+    fn fail_stage(&self) {
+        self.end_stage(false);
     }
 
     fn warn(&self, message: &str) {

@@ -32,6 +32,10 @@ pub struct Plan {
     pub tables: Vec<TablePlan>,
     pub spill_bytes: u64,
     pub findings: Vec<Finding>,
+    /// The files and folders that may hold rows and are not read, each as its URL and why.
+    pub skipped: Vec<String>,
+    /// Set if damage to the export could pass unnoticed.
+    pub unchecked: Option<String>,
 }
 
 /// All figures are estimates.
@@ -83,8 +87,15 @@ pub fn plan(
             });
         }
         let spill_bytes = (record_bytes as u64).saturating_sub(sizes.resident as u64);
-        let mut plan =
-            Plan { source_rows: job.source.rows(), sampled_rows: keys.rows, tables, spill_bytes, findings: Vec::new() };
+        let mut plan = Plan {
+            source_rows: job.source.rows(),
+            sampled_rows: keys.rows,
+            tables,
+            spill_bytes,
+            findings: Vec::new(),
+            skipped: job.source.skipped.clone(),
+            unchecked: job.unchecked_note(),
+        };
         let resources = out.map_or_else(|| resources.clone(), |out| resources.spilling_beside(out));
         plan.findings = findings::findings_of_plan(job, &plan, &keys, sizes.bad_row, out, &resources);
         Ok(plan)

@@ -1,7 +1,7 @@
 //! Samples of an export: keys from everywhere, and whole rows from a few places.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use hfile_format::{Cell, CellKind, Key, Writer};
 
@@ -21,6 +21,38 @@ const KEYS_PER_REGION: usize = 2000;
 fn first_bad_row(batch: &Batch, mapped: &Mapped) -> Option<String> {
     let (row, problem) = mapped.faults.iter().find(|(row, _)| batch.is_match(*row))?;
     Some(format!("{}: {problem}", Origin { file: batch.file.url.clone(), row: batch.row_in_file(row) + 1 }))
+}
+
+/// The keys taken so far. Whenever they outgrow their memory, half of them go. Which half follows from the rows'
+/// positions, so that the order of the batches does not matter.
+struct Keys {
+    /// For each table, with their rows' positions.
+    tables: Vec<Vec<(u64, Binary)>>,
+    halvings: u32,
+    bytes: usize,
+    max_bytes: usize,
+}
+
+impl Keys {
+    /// What a key takes beside its bytes, in a list that grows and in the allocator.
+    const OVERHEAD: usize = 80;
+
+    fn survives(ordinal: u64, halvings: u32) -> bool {
+        xxhash_rust::xxh3::xxh3_64_with_seed(&ordinal.to_le_bytes(), 1).trailing_zeros() >= halvings
+    }
+
+    fn add(&mut self, table: usize, ordinal: u64, key: &[u8]) {
+        if !Self::survives(ordinal, self.halvings) {
+            return;
+        }
+        self.tables[table].push((ordinal, Binary(key.into())));
+        self.bytes += key.len() + Self::OVERHEAD;
+        while self.bytes > self.max_bytes {
+            self.halvings += 1;
+            self.tables.iter_mut().for_each(|keys| keys.retain(|(at, _)| Self::survives(*at, self.halvings)));
+            self.bytes = self.tables.iter().flatten().map(|(_, key)| key.len() + Self::OVERHEAD).sum();
+        }
+    }
 }
 
 pub(super) struct KeySample {
@@ -72,7 +104,9 @@ impl KeySample {
         let mapping = Mapping::of_keys(job)?;
         let step = (job.source.rows() / (regions * KEYS_PER_REGION).clamp(100_000, 2_000_000) as u64).max(1);
         let mut reader = Reader::new(&job.source, storage, &mapping.columns, Sampling::OneIn(step))?;
-        reader.open_at_most(resources.share_out(reader.memory_per_part())?.0);
+        reader.fit(resources)?;
+        // The decoders may take the rest.
+        let max_bytes = resources.memory / 4;
         let parts: Vec<_> = job.tables.iter().map(|table| key_parts(job, &table.rowkey)).collect();
 
         progress.begin("sampling", job.source.rows(), Unit::Rows);
@@ -84,13 +118,14 @@ impl KeySample {
             bad_row: None,
             places: [0; PLACES],
         });
-        let found = Mutex::new(vec![Vec::new(); job.tables.len()]);
+        let found = Mutex::new(Keys { tables: vec![Vec::new(); job.tables.len()], halvings: 0, bytes: 0, max_bytes });
         reader.for_each(progress, |batch| {
             let mapped = mapping.map(batch);
             let (mut sample, mut found) = (lock(&sample), lock(&found));
             for (number, (table, (separators, values))) in mapped.tables.iter().zip(&parts).enumerate() {
-                let key = |&row: &usize| (batch.ordinal(row), Binary(table.keys.bytes(row).unwrap_or_default().into()));
-                found[number].extend(table.rows.iter().map(key));
+                for &row in &table.rows {
+                    found.add(number, batch.ordinal(row), table.keys.bytes(row).unwrap_or_default());
+                }
                 for value in values {
                     let texts = value.evaluate(&mut Scope { batch, faults: Default::default() });
                     let texts = || table.rows.iter().filter_map(|&row| texts.bytes(row));
@@ -108,11 +143,13 @@ impl KeySample {
             progress.advance(batch.len as u64 * step);
             Ok(true)
         })?;
-        let mut found: Vec<Vec<(u64, Binary)>> = std::mem::take(&mut *lock(&found));
+        let Keys { tables: mut found, halvings, .. } = found.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let sample = sample.into_inner().unwrap_or_else(PoisonError::into_inner);
+        progress.advance(job.source.rows().saturating_sub(sample.rows * step));
         found.iter_mut().for_each(|keys| keys.sort_unstable());
         let places = std::array::from_fn(|i| found[0].get(i * found[0].len() / PLACES).map_or(0, |(row, _)| *row));
         let tables = found.into_iter().map(|keys| keys.into_iter().map(|(_, key)| key).collect()).collect();
-        Ok(Self { tables, places, ..sample.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner) })
+        Ok(Self { tables, places, step: step << halvings, rows: sample.rows >> halvings, ..sample })
     }
 }
 
@@ -178,8 +215,7 @@ impl SizeSample {
     ) -> Result<Self> {
         let mapping = Mapping::new(job)?;
         let mut reader = Reader::new(&job.source, storage, &mapping.columns, Sampling::Heads { places, rows: 8192 })?;
-        let (parts, sizes) = resources.share_out(reader.memory_per_part())?;
-        reader.open_at_most(parts);
+        let sizes = reader.fit(resources)?;
         let taken = Mutex::new((Vec::new(), None));
         reader.for_each(progress, |batch| {
             let mapped = mapping.map(batch);

@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use crate::hbase::Refusal;
+
 /// The result of this crate's calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -10,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Fault {
     /// Damaged files, conflicting duplicates, bad rows, differences found.
     Data = 1,
-    /// The command or the job file.
+    /// The command or the job file, or a cluster refuses what they ask.
     Usage = 2,
     /// A disk, a network or a server; a retry may work.
     Environment = 3,
@@ -57,6 +59,9 @@ pub enum Error {
     Io { action: String, cause: io::Error },
     #[error("cannot {action} on {cluster}: {problem}")]
     Cluster { cluster: String, action: String, problem: String },
+    /// A cluster that is up, and will say no again.
+    #[error("cannot {action} on {cluster}: {problem}")]
+    Refused { cluster: String, action: String, problem: String, cause: Refusal },
     #[error("stopped by a signal")]
     Interrupted,
 }
@@ -73,7 +78,7 @@ fn remedy_for(cause: &io::Error) -> &'static str {
 impl Error {
     pub fn fault(&self) -> Fault {
         match self {
-            Self::Setting { .. } | Self::NoSuchInput { .. } => Fault::Usage,
+            Self::Setting { .. } | Self::NoSuchInput { .. } | Self::Refused { .. } => Fault::Usage,
             Self::Io { .. }
             | Self::Cluster { .. }
             | Self::Interrupted
@@ -81,6 +86,10 @@ impl Error {
             Self::Damaged { .. } | Self::Export { .. } | Self::BadRow { .. } | Self::Conflict { .. } => Fault::Data,
             Self::HFile { .. } => Fault::Data,
         }
+    }
+
+    pub(crate) fn refusal(&self) -> Option<Refusal> {
+        if let Self::Refused { cause, .. } = self { Some(*cause) } else { None }
     }
 
     pub fn setting(setting: impl fmt::Display, problem: impl fmt::Display) -> Self {

@@ -52,7 +52,7 @@ pub enum Outcome {
     Unanswered,
 }
 
-/// Asks all clusters at once. An error that is not a cluster's own, such as a wrong name, ends the call.
+/// Asks all clusters at once. A refusal, as of a wrong name, ends the call.
 pub fn get(clusters: &[Cluster], request: &Request) -> Result<Vec<Answer>> {
     in_parallel(clusters, clusters.len(), |cluster| match ask(cluster, request) {
         Err(error) if !matches!(error, Error::Cluster { .. }) => Err(error),
@@ -66,12 +66,16 @@ fn ask(cluster: &Cluster, request: &Request) -> Result<Vec<FoundRow>> {
     while rest.is_some() && rows.len() < request.limit {
         rows.extend(scanned.scan(&mut rest, &Query::default(), (request.limit - rows.len()).min(1000))?);
     }
+    let last = if rows.is_empty() { first } else { &request.table };
     if request.index.is_some() {
         let pointer = |entry| {
             StoredRow::cells(entry).find(|cell| cell.key.qualifier == INDEX_QUALIFIER.as_bytes()).map(|cell| cell.value)
         };
         let keys: Vec<&[u8]> = rows.iter().filter_map(pointer).filter(|key| !key.is_empty()).collect();
         rows = cluster.table(&request.table).get(&keys, &Query::default())?.into_iter().flatten().collect();
+    }
+    if rows.is_empty() && cluster.may_hide_rows() {
+        cluster.check_sees_all(last, &[])?;
     }
     Ok(rows.iter().map(|row| decode(row, request)).collect())
 }

@@ -168,9 +168,11 @@ impl Copy<'_> {
 }
 
 fn is_worth_retrying(error: &Error) -> bool {
-    use io::ErrorKind::{PermissionDenied, QuotaExceeded, StorageFull};
+    use io::ErrorKind::{PermissionDenied, QuotaExceeded, StorageFull, Unsupported};
     match error {
-        Error::Io { cause, .. } => !matches!(cause.kind(), PermissionDenied | QuotaExceeded | StorageFull),
+        Error::Io { cause, .. } => {
+            !matches!(cause.kind(), PermissionDenied | QuotaExceeded | StorageFull | Unsupported)
+        }
         other => other.fault() == Fault::Environment && !matches!(other, Error::Interrupted),
     }
 }

@@ -85,6 +85,7 @@ impl FileInfo {
     }
 
     /// The lowest and highest timestamp, by which HBase skips the whole file.
+    /// The lowest is 0 in a file with a marker for a whole column or family.
     pub fn time_range(&self) -> Option<(i64, i64)> {
         let value = self.get(name::TIME_RANGE)?;
         match (value.strip_prefix(MAGIC), value.as_chunks()) {
@@ -92,6 +93,11 @@ impl FileInfo {
             (None, (&[min, max], [])) => Some((i64::from_be_bytes(min), i64::from_be_bytes(max))),
             _ => None,
         }
+    }
+
+    /// The lowest timestamp of a cell that is no marker, if the file has one and says so.
+    pub fn earliest_put(&self) -> Option<i64> {
+        self.number(name::EARLIEST_PUT).filter(|timestamp| *timestamp < i64::MAX)
     }
 
     pub(crate) fn number(&self, name: &str) -> Option<i64> {

@@ -51,7 +51,8 @@ impl Context {
             cluster.max_rate = stated.max_rate.unwrap_or(cluster.max_rate);
             Ok(cluster)
         };
-        let clusters: Vec<Cluster> = spec.clusters.iter().map(connect).collect::<Result<_>>()?;
+        let mut clusters: Vec<Cluster> = spec.clusters.iter().map(connect).collect::<Result<_>>()?;
+        Cluster::name_together(&mut clusters)?;
         clusters.iter().for_each(|cluster| self.storage.fall_back_on(&cluster.config));
         Ok(clusters)
     }

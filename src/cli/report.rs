@@ -84,7 +84,9 @@ impl From<anyhow::Error> for Report {
         if error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
             return Self::new(String::new(), json!({}));
         }
-        Self::failure(error.downcast_ref().map_or(Fault::Environment, hfilegen::Error::fault), format!("{error:#}"))
+        // A scheduler retries on the environment's code, so only a cause that is known to pass gets it.
+        let other = if error.is::<io::Error>() { Fault::Environment } else { Fault::Usage };
+        Self::failure(error.downcast_ref().map_or(other, hfilegen::Error::fault), format!("{error:#}"))
     }
 }
 

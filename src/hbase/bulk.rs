@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::TableClient;
-use super::failure::Failure;
+
 use super::proto::*;
 use crate::Result;
 use crate::storage::Place;
@@ -82,6 +82,8 @@ impl BulkLoad<'_> {
                 fs_token: self.fs_token.clone(),
                 bulk_token: self.token.clone(),
                 copy_file: copy,
+                // A peer would take the files unchecked, and a second time if the load names it too.
+                replicate: false,
             };
             match self.table.cluster.call_with_cells(
                 &region.server,
@@ -91,9 +93,16 @@ impl BulkLoad<'_> {
                 &[],
                 Some(LOAD_LIMIT),
             ) {
-                Ok((BulkLoadHFileResponse { loaded }, _)) => Ok(if loaded { Loaded::Yes } else { Loaded::Refused }),
-                Err(failure) if Failure::is_final(&failure) => Err(failure),
-                Err(failure) => Ok(Loaded::Unknown(failure.to_string())),
+                Ok((BulkLoadHFileResponse { loaded: true }, _)) => Ok(Loaded::Yes),
+                Ok(_) => {
+                    self.table.forget(region);
+                    Ok(Loaded::Refused)
+                }
+                Err(failure) if failure.is_final() => Err(failure),
+                Err(failure) => {
+                    self.table.note(region, &failure);
+                    Ok(Loaded::Unknown(failure.to_string()))
+                }
             }
         })
     }

@@ -115,9 +115,7 @@ impl Connection {
         }
         let offered = context.unwrap(&challenge).map_err(login_failed)?.0.first().copied().unwrap_or(0);
         let Some(&protection) = protections.iter().find(|protection| offered & **protection as u8 != 0) else {
-            return Err(Failure::Final(
-                "hbase.rpc.protection in the config folder is not what the servers have".into(),
-            ));
+            return Err(Failure::refused("hbase.rpc.protection in the config folder is not what the servers have"));
         };
         let largest = if protection == Protection::Authentication { 0 } else { 0xff };
         self.send(&framed(
@@ -137,9 +135,7 @@ impl Connection {
             ));
         }
         match self.read_exact(4, patience)?.get_i32() {
-            USE_SIMPLE => {
-                Err(Failure::Final("the config folder asks for Kerberos, and the server does not use it".into()))
-            }
+            USE_SIMPLE => Err(Failure::refused("the config folder asks for Kerberos, and the server does not use it")),
             len => self.read_exact(len as usize, patience),
         }
     }
@@ -234,7 +230,7 @@ impl Connection {
             .map(|refusal| Failure::remote(&refusal.exception_class_name, &refusal.stack_trace, refusal.do_not_retry));
         match refusal {
             // The server refuses the connection itself, as when it wants another kind of login.
-            Some(refusal) if header.call_id != self.calls => Err(Failure::Final(refusal.to_string())),
+            Some(refusal) if header.call_id != self.calls => Err(refusal),
             Some(refusal) => Ok(Err(refusal)),
             None => Ok(Ok((R::decode_length_delimited(&mut reply)?, reply))),
         }

@@ -1,4 +1,4 @@
-//! Gets, Scans and Puts. None of them fills the servers' block cache, and all keep to the cluster's rate.
+//! Rows, queries, Gets and Puts. No read fills the servers' block cache, and all calls keep to the cluster's rate.
 //!
 //! In a cell block, each cell is an i32 length, an i32 key length, an i32 value length, the key and the value.
 
@@ -9,21 +9,19 @@ use bytes::Bytes;
 use hfile_format::{Cell, CellKind, Key};
 
 use super::failure::{Attempt, Failure};
-use super::proto::{self, Action, MultiRequest, MultiResponse, MutationProto, RegionAction, ScanRequest, ScanResponse};
+use super::proto::{self, Action, MultiRequest, MultiResponse, MutationProto, RegionAction};
 use super::{Cluster, Region, TableClient};
 use crate::Result;
-use crate::regions::KeyRange;
+
 use crate::size::MIB;
 
-/// Servers warn of batches over 5000 rows, and can be set to refuse them.
-const MAX_BATCH_ROWS: usize = 2000;
 const MAX_BATCH_BYTES: usize = 2 * MIB;
 /// A size of reply past which a larger one is no quicker.
 pub(crate) const REPLY_BYTES: usize = 4 * MIB;
 
 /// The cells of a row that a query asked for, in HBase's order; at least one.
 #[derive(Clone)]
-pub struct StoredRow(Bytes);
+pub struct StoredRow(pub(super) Bytes);
 
 fn split_cell(block: &[u8]) -> Option<(Cell<'_>, &[u8])> {
     let len = |at: usize| Some(u32::from_be_bytes(*block.get(at..)?.first_chunk()?) as usize);
@@ -34,7 +32,7 @@ fn split_cell(block: &[u8]) -> Option<(Cell<'_>, &[u8])> {
 
 impl StoredRow {
     /// Takes so many cells off the front of a cell block.
-    fn take(block: &mut Bytes, cells: usize) -> Attempt<Option<Self>> {
+    pub(super) fn take(block: &mut Bytes, cells: usize) -> Attempt<Option<Self>> {
         let rest = (0..cells).try_fold(&block[..], |rest, _| Some(split_cell(rest)?.1));
         let len = block.len() - rest.ok_or_else(|| Failure::Final("a reply's cells do not parse".into()))?.len();
         Ok((cells > 0).then(|| Self(block.split_to(len))))
@@ -71,27 +69,27 @@ pub(crate) struct Query {
 }
 
 impl Query {
-    fn columns(&self) -> Vec<proto::Column> {
+    pub(super) fn columns(&self) -> Vec<proto::Column> {
         self.families.iter().map(|family| proto::Column { family: family.as_bytes().into() }).collect()
     }
 
-    fn attributes(&self) -> Vec<proto::Pair> {
+    pub(super) fn attributes(&self) -> Vec<proto::Pair> {
         self.is_raw.then(|| proto::Pair { name: b"_raw_".into(), value: vec![0xff] }).into_iter().collect()
     }
 
-    fn filter(&self) -> Option<proto::Pair> {
+    pub(super) fn filter(&self) -> Option<proto::Pair> {
         // The value is the filter's own message: `len_as_val = false`.
         let key_only =
             || proto::Pair { name: b"org.apache.hadoop.hbase.filter.KeyOnlyFilter".into(), value: vec![8, 0] };
         self.is_key_only.then(key_only)
     }
 
-    fn max_versions(&self) -> Option<u32> {
+    pub(super) fn max_versions(&self) -> Option<u32> {
         // Behind a filter, a server counts a marker as a version, and would leave out what follows it.
         (self.has_all_versions || (self.is_raw && self.is_key_only)).then_some(i32::MAX as u32)
     }
 
-    fn time_range(&self) -> Option<proto::TimeRange> {
+    pub(super) fn time_range(&self) -> Option<proto::TimeRange> {
         self.times.as_ref().map(|times| proto::TimeRange { from: times.start as u64, to: times.end as u64 })
     }
 }
@@ -123,7 +121,7 @@ impl Mutations {
             let mutation = MutationProto {
                 row,
                 mutate_type,
-                durability: proto::SYNC_WAL,
+                durability: proto::USE_DEFAULT,
                 associated_cell_count: cells.len() as i32,
             };
             self.items.push((mutation, self.cells.len()));
@@ -132,43 +130,6 @@ impl Mutations {
 }
 
 impl Cluster<'_> {
-    /// One call, which leaves no scanner open. Also says whether the region has more within the range.
-    pub(super) fn scan_region(
-        &self,
-        region: &Region,
-        range: &KeyRange,
-        query: &Query,
-        rows: usize,
-    ) -> Attempt<(Vec<StoredRow>, bool)> {
-        let scan = proto::Scan {
-            column: query.columns(),
-            attribute: query.attributes(),
-            start_row: range.start.to_vec(),
-            stop_row: range.end.to_vec(),
-            filter: query.filter(),
-            time_range: query.time_range(),
-            max_versions: query.max_versions(),
-            cache_blocks: false,
-            // The server counts what cells take in its own memory, which is about twice what it sends.
-            max_result_size: 2 * query.reply_bytes.unwrap_or(REPLY_BYTES) as u64,
-        };
-        let request =
-            ScanRequest { region: region.specifier(), scan, number_of_rows: rows as u32, close_scanner: true };
-        let (reply, mut block): (ScanResponse, _) = self
-            .call_with_cells(&region.server, "ClientService", "Scan", &request, &[], query.one_try_within)
-            .map_err(
-                |failure| if query.one_try_within.is_some() { Failure::Final(failure.to_string()) } else { failure },
-            )?;
-        let rows =
-            reply.cells_per_result.iter().filter_map(|&cells| StoredRow::take(&mut block, cells as usize).transpose());
-        match rows.collect::<Attempt<Vec<_>>>()? {
-            rows if rows.is_empty() && reply.more_results_in_region => {
-                Err(Failure::Passing("a scan makes no headway".into()))
-            }
-            rows => Ok((rows, reply.more_results_in_region)),
-        }
-    }
-
     /// The results of the first few actions, at least one: a server stops when its reply grows large.
     fn multi(
         &self,
@@ -177,7 +138,18 @@ impl Cluster<'_> {
         cells: &[u8],
     ) -> Attempt<Vec<Option<StoredRow>>> {
         let action: Vec<Action> = actions.zip(0..).map(|(action, index)| Action { index, ..action }).collect();
-        self.pace(&region.server, action.len());
+        let rows = action.len();
+        self.pace(&region.server, rows);
+        let results = self.send_batch(region, action, cells);
+        match &results {
+            Ok(_) => self.grow_batches(&region.server),
+            Err(Failure::Overloaded(_)) => self.shrink_batches(&region.server, rows),
+            Err(_) => {}
+        }
+        results
+    }
+
+    fn send_batch(&self, region: &Region, action: Vec<Action>, cells: &[u8]) -> Attempt<Vec<Option<StoredRow>>> {
         let request = MultiRequest { region_action: RegionAction { region: region.specifier(), action } };
         let (reply, mut block): (MultiResponse, _) =
             self.call_with_cells(&region.server, "ClientService", "Multi", &request, cells, None)?;
@@ -218,7 +190,10 @@ impl TableClient<'_> {
                     max_versions: query.max_versions(),
                     cache_blocks: false,
                 };
-                let in_region = rest.iter().take(MAX_BATCH_ROWS).take_while(|key| region.range.contains(key));
+                let in_region = rest
+                    .iter()
+                    .take(self.cluster.batch_rows(&region.server))
+                    .take_while(|key| region.range.contains(key));
                 self.cluster.multi(
                     region,
                     in_region.map(|key| Action { get: Some(get(key)), ..Action::default() }),
@@ -229,36 +204,22 @@ impl TableClient<'_> {
         Ok(rows)
     }
 
-    /// Up to `limit` rows from the start of `range`, which then becomes what is left of it, if anything.
-    pub fn scan(&self, range: &mut Option<KeyRange>, query: &Query, limit: usize) -> Result<Vec<StoredRow>> {
-        while let Some(rest) = range.take() {
-            let (rows, next_start) = self.at_row("scan", &rest.start, |region| {
-                let (rows, has_more) = self.cluster.scan_region(region, &rest, query, limit)?;
-                self.cluster.pace(&region.server, rows.len());
-                let after_last = rows.last().filter(|_| has_more).map(|last| KeyRange::after(last.key()));
-                Ok((rows, after_last.unwrap_or_else(|| region.range.end.clone())))
-            })?;
-            *range = (!next_start.is_empty() && rest.contains(&next_start))
-                .then_some(KeyRange { start: next_start, end: rest.end });
-            if !rows.is_empty() {
-                return Ok(rows);
-            }
-        }
-        Ok(Vec::new())
-    }
-
     /// Every cell has its timestamp, so sending one twice does no harm.
     pub fn mutate(&self, Mutations { items, cells }: &Mutations) -> Result<()> {
         let mut done: usize = 0;
+        let durability = if items.is_empty() { proto::USE_DEFAULT } else { self.durability()? };
         while let rest @ [(first, _), ..] = &items[done..] {
             let start = done.checked_sub(1).map_or(0, |last| items[last].1);
             let send = |region: &Region| {
                 let fits = |(mutation, end): &&(MutationProto, usize)| {
                     end - start <= MAX_BATCH_BYTES && region.range.contains(&mutation.row)
                 };
-                let batch = &rest[..rest.iter().take(MAX_BATCH_ROWS).take_while(fits).count().max(1)];
-                let actions =
-                    batch.iter().map(|(mutation, _)| Action { mutation: Some(mutation.clone()), ..Action::default() });
+                let batch =
+                    &rest[..rest.iter().take(self.cluster.batch_rows(&region.server)).take_while(fits).count().max(1)];
+                let actions = batch.iter().map(|(mutation, _)| Action {
+                    mutation: Some(MutationProto { durability, ..mutation.clone() }),
+                    ..Action::default()
+                });
                 self.cluster.multi(region, actions, &cells[start..batch[batch.len() - 1].1])
             };
             done += self.at_row("write to", &first.row, send)?.len();

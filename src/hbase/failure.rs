@@ -4,52 +4,94 @@ use std::io;
 
 use super::proto::Pair;
 
+/// Why a cluster that is up says no.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    AccessDenied,
+    NoTable,
+    TableExists,
+    NoNamespace,
+    NamespaceExists,
+    /// A space quota is used up, or the server cannot size a file for it.
+    SpaceQuota,
+    Other,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error("{server} does not answer: {cause}")]
     Unreachable { server: String, cause: io::Error },
-    #[error("{message}")]
-    Remote { class: String, message: String, is_final: bool },
     /// Something that passes, such as a region between servers.
     #[error("{0}")]
     Passing(String),
+    /// The region is where we think, and its server wants less work.
+    #[error("{0}")]
+    Overloaded(String),
+    #[error("{1}")]
+    Refused(Refusal, String),
+    /// Not worth another attempt now, though a later run may work.
     #[error("{0}")]
     Final(String),
 }
 
 pub(crate) type Attempt<T> = Result<T, Failure>;
 
-/// These come within a batch's reply, which has no flag to say that they are final.
-const FINAL_IN_A_BATCH: [&str; 6] = [
-    "AccessDeniedException",
-    "DoNotRetryIOException",
-    "FailedSanityCheckException",
-    "NoSuchColumnFamilyException",
-    "RowTooBigException",
-    "IllegalArgumentException",
-];
-
 impl Failure {
-    /// `text` is a Java stack trace, or a message.
+    /// By the Java exception's class. `text` is a stack trace or a message, and `is_final` the server's own word.
     pub fn remote(class: &str, text: &str, is_final: bool) -> Self {
         let name = class.rsplit('.').next().unwrap_or_default();
         let first_line = text.lines().next().unwrap_or_default().replace(&format!("{class}: "), "");
-        // A region that is closing sends these as final too.
-        let is_final =
-            (is_final && !name.starts_with("Region") && !name.contains("Scanner")) || FINAL_IN_A_BATCH.contains(&name);
-        Self::Remote { class: name.into(), message: format!("{name}: {first_line:.400}"), is_final }
+        let message = format!("{name}: {first_line:.400}");
+        let refusal = match name.trim_end_matches("Exception") {
+            "CallQueueTooBig" | "CallDropped" | "RegionTooBusy" | "ServerTooBusy" | "RpcThrottling" | "Throttling" => {
+                return Self::Overloaded(message);
+            }
+            // Servers send these as final, though another server or a new scanner gets past them.
+            "UnknownScanner"
+            | "ScannerReset"
+            | "OutOfOrderScannerNext"
+            | "Lease"
+            | "MasterStopped"
+            | "UnknownRegion"
+            | "DoNotRetryRegion"
+            | "NoServerForRegion"
+            | "NotAllMetaRegionsOnline" => return Self::Passing(message),
+            "CorruptHFile" => return Self::Final(message),
+            "AccessDenied" => Refusal::AccessDenied,
+            "TableNotFound" => Refusal::NoTable,
+            "TableExists" => Refusal::TableExists,
+            "NamespaceNotFound" => Refusal::NoNamespace,
+            "NamespaceExist" => Refusal::NamespaceExists,
+            "SpaceLimiting" => Refusal::SpaceQuota,
+            // Within a batch's reply, there is no flag to say that these are final.
+            "DoNotRetryIO" | "FailedSanityCheck" | "NoSuchColumnFamily" | "RowTooBig" | "IllegalArgument"
+            | "Constraint" | "QuotaExceeded" | "TableNotEnabled" => Refusal::Other,
+            _ if is_final => Refusal::Other,
+            _ => return Self::Passing(message),
+        };
+        Self::Refused(refusal, message)
     }
 
     pub fn in_batch(exception: &Pair) -> Self {
         Self::remote(&String::from_utf8_lossy(&exception.name), &String::from_utf8_lossy(&exception.value), false)
     }
 
-    pub fn is(&self, name: &str) -> bool {
-        matches!(self, Self::Remote { class, .. } if class == name)
+    /// For what only a change to the command or to its config folder can mend.
+    pub fn refused(problem: impl Into<String>) -> Self {
+        Self::Refused(Refusal::Other, problem.into())
+    }
+
+    pub fn is(&self, refusal: Refusal) -> bool {
+        matches!(self, Self::Refused(cause, _) if *cause == refusal)
     }
 
     pub fn is_final(&self) -> bool {
-        matches!(self, Self::Final(_) | Self::Remote { is_final: true, .. })
+        matches!(self, Self::Final(_) | Self::Refused(..))
+    }
+
+    pub fn may_mean_a_move(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Passing(_))
     }
 }
 

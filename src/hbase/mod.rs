@@ -4,15 +4,22 @@ mod admin;
 mod bulk;
 mod connection;
 mod data;
+mod descriptor;
 mod failure;
 mod gssapi;
+mod limits;
 mod proto;
 mod registry;
+mod replication;
+mod rights;
+mod scan;
+mod status;
 mod table;
 mod turn;
 
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::net::ToSocketAddrs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -24,18 +31,27 @@ pub use admin::resolve_for;
 pub(crate) use bulk::{BulkLoad, Loaded};
 pub use data::StoredRow;
 pub(crate) use data::{Mutations, Query, REPLY_BYTES};
+pub(crate) use descriptor::Descriptor;
+pub use failure::Refusal;
+pub(crate) use replication::Peer;
+pub(crate) use rights::Right;
 pub(crate) use table::{Region, TableClient};
 pub(crate) use turn::Turn;
 
 use self::connection::{Connection, Login, Patience, Protection};
 use self::failure::{Attempt, Failure};
+use self::limits::ServerLimits;
 use self::registry::ZooKeeper;
 use crate::storage::{HadoopConfig, Storage};
-use crate::threads::Pace;
+
 use crate::{Error, Progress, Result, lock};
 
 /// How long to try a cluster that has never answered. One that has is given time to recover.
 const FIRST_CONTACT_LIMIT: Duration = Duration::from_secs(6);
+
+/// Each makes HBase's own client speak TLS.
+const TLS_SETTINGS: [&str; 3] =
+    ["hbase.client.netty.tls.enabled", "hbase.zookeeper.property.client.secure", "zookeeper.client.secure"];
 
 pub struct Cluster<'p> {
     pub name: String,
@@ -52,9 +68,12 @@ pub struct Cluster<'p> {
     protections: Vec<Protection>,
     idle: Mutex<HashMap<(String, &'static str), Vec<Connection>>>,
     /// For each server.
-    paces: Mutex<HashMap<String, Pace>>,
+    limits: Mutex<HashMap<String, ServerLimits>>,
+    /// The other clusters that the command names, even if a step leaves them out.
+    named_with: Vec<Cluster<'p>>,
     has_answered: AtomicBool,
     id: OnceLock<String>,
+    guards: OnceLock<rights::Guards>,
 }
 
 /// The settings that an address such as `zk://a,b:2181/hbase` or `hbase://master:16000` stands for.
@@ -70,16 +89,57 @@ fn settings_of_address(address: &str) -> Option<Vec<(&'static str, String)>> {
     }
 }
 
+/// The name that the server's address has, if that name leads back to it, as Java demands too.
+fn canonical_host(server: &str) -> Option<String> {
+    let address = server.to_socket_addrs().ok()?.next()?.ip();
+    let name = dns_lookup::lookup_addr(&address).ok()?;
+    let leads_back = (name.as_str(), 0).to_socket_addrs().ok()?.any(|found| found.ip() == address);
+    leads_back.then_some(name)
+}
+
 impl<'p> Cluster<'p> {
     pub const DEFAULT_RATE: u64 = 200_000;
 
     /// `location` is a folder of site files, or an address. Nothing is contacted yet.
     pub fn new(name: &str, location: &str, storage: &Storage, progress: &'p dyn Progress) -> Result<Self> {
+        let inherited = storage.named_config()?;
         let config = match settings_of_address(location).filter(|_| !std::path::Path::new(location).is_dir()) {
-            Some(settings) => storage.config()?.for_another_hbase(settings),
-            None => storage.config()?.overridden_by(HadoopConfig::load(location.as_ref())?),
+            Some(mut settings) => {
+                // An address says where the cluster is, and not that it may be spoken to in the clear.
+                settings.extend(TLS_SETTINGS.iter().filter_map(|&name| Some((name, inherited.get(name)?.into()))));
+                inherited.for_another_hbase(settings)
+            }
+            None => inherited.overridden_by(HadoopConfig::load(location.as_ref())?),
         };
+        Self::with_config(name, location, config, storage, progress)
+    }
+
+    /// Tells each cluster of the others, so that a replication peer among them counts as named.
+    pub fn name_together(clusters: &mut [Self]) -> Result<()> {
+        for at in 0..clusters.len() {
+            let others = clusters.iter().enumerate().filter(|(other, _)| *other != at);
+            let copy = |(_, it): (_, &Self)| {
+                Self::with_config(&it.name, &it.name, it.config.clone(), &it.storage, it.progress)
+            };
+            clusters[at].named_with = others.map(copy).collect::<Result<_>>()?;
+        }
+        Ok(())
+    }
+
+    fn with_config(
+        name: &str,
+        location: &str,
+        config: HadoopConfig,
+        storage: &Storage,
+        progress: &'p dyn Progress,
+    ) -> Result<Self> {
         let invalid = |problem: &str| Error::setting(location, problem);
+        if let Some(setting) = TLS_SETTINGS.iter().find(|setting| config.is_on(setting)) {
+            return Err(invalid(&format!(
+                "{setting} asks for TLS, which hfilegen does not speak, and it will not talk in the clear instead. \
+                Build with --offline, and load with `hfilegen upload` and HBase's completebulkload"
+            )));
+        }
         let (zookeeper, bootstrap) = (ZooKeeper::of(&config), registry::bootstrap_servers(&config));
         if zookeeper.is_none() && bootstrap.is_empty() {
             return Err(invalid("it does not say where HBase is: hbase-site.xml needs hbase.zookeeper.quorum"));
@@ -102,9 +162,11 @@ impl<'p> Cluster<'p> {
             storage: storage.with_config(config.clone()),
             max_rate: Self::DEFAULT_RATE,
             idle: Mutex::default(),
-            paces: Mutex::default(),
+            limits: Mutex::default(),
+            named_with: Vec::new(),
             has_answered: AtomicBool::new(false),
             id: OnceLock::new(),
+            guards: OnceLock::new(),
             config,
             progress,
             zookeeper,
@@ -114,9 +176,11 @@ impl<'p> Cluster<'p> {
 
     /// Its ZooKeeper or its servers, as the config spells them. Only [`id`](Self::id) tells clusters apart.
     pub fn address(&self) -> String {
-        self.zookeeper
-            .as_ref()
-            .map_or(self.bootstrap.join(","), |zookeeper| format!("{}{}", zookeeper.quorum, zookeeper.parent))
+        self.zookeeper.as_ref().map_or(self.bootstrap.join(","), |zookeeper| zookeeper.key.to_string())
+    }
+
+    pub(crate) fn warn(&self, message: &str) {
+        self.progress.warn(message);
     }
 
     pub(crate) fn has_answered(&self) -> bool {
@@ -138,8 +202,11 @@ impl<'p> Cluster<'p> {
             "hbase.master.kerberos.principal"
         };
         let pattern =
-            self.config.get(setting).ok_or_else(|| Failure::Final(format!("the config folder lacks {setting}")))?;
-        let host = server.rsplit_once(':').map_or(server, |(host, _)| host).to_lowercase();
+            self.config.get(setting).ok_or_else(|| Failure::refused(format!("the config folder lacks {setting}")))?;
+        let as_given = || server.rsplit_once(':').map_or(server, |(host, _)| host).to_owned();
+        let looks_up =
+            pattern.contains("_HOST") && !self.config.is_on("hbase.unsafe.client.kerberos.hostname.disable.reversedns");
+        let host = looks_up.then(|| canonical_host(server)).flatten().unwrap_or_else(as_given).to_lowercase();
         Ok(Login::Kerberos {
             server_principal: pattern.replace("_HOST", &host),
             keytab: self.storage.keytab(),
@@ -178,18 +245,16 @@ impl<'p> Cluster<'p> {
             .inspect_err(|_| drop(lock(&self.idle).remove(&key)))?;
         self.has_answered.store(true, Relaxed);
         lock(&self.idle).entry(key).or_default().push(connection);
-        outcome
-    }
 
-    /// Waits until the server may be asked for so many more rows.
-    fn pace(&self, server: &str, rows: usize) {
-        let start = lock(&self.paces).entry(server.into()).or_default().book(rows, self.max_rate);
-        // The next attempt reports an interruption.
-        let _ = self.progress.sleep_until(start);
+        outcome
     }
 
     pub(crate) fn error(&self, action: impl Display, problem: impl Display) -> Error {
         Error::Cluster { cluster: self.name.clone(), action: action.to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn refusal(&self, cause: Refusal, action: impl Display, problem: impl Display) -> Error {
+        Error::Refused { cluster: self.name.clone(), action: action.to_string(), problem: problem.to_string(), cause }
     }
 
     /// Makes attempts, with growing pauses, until one succeeds, one fails for good, or time is up.
@@ -207,6 +272,9 @@ impl<'p> Cluster<'p> {
             } else {
                 FIRST_CONTACT_LIMIT
             };
+            if let Failure::Refused(cause, problem) = failure {
+                return Err(self.refusal(cause, action, problem));
+            }
             if failure.is_final() || started.elapsed() + pause > limit {
                 return Err(self.error(action, failure));
             }

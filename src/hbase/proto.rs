@@ -12,11 +12,18 @@ macro_rules! messages {
 pub(super) const REGION_NAME: i32 = 1;
 pub(super) const PUT: i32 = 2;
 pub(super) const DELETE: i32 = 3;
+pub(super) const USE_DEFAULT: i32 = 0;
 pub(super) const SYNC_WAL: i32 = 3;
 pub(super) const REGION_OPEN: i32 = 3;
 pub(super) const TABLE_ENABLED: i32 = 0;
 pub(super) const TABLE_ENABLING: i32 = 3;
 pub(super) const PROCEDURE_RUNNING: i32 = 1;
+pub(super) const PREAD: i32 = 2;
+pub(super) const LIVE_SERVERS: i32 = 2;
+pub(super) const MASTER_COPROCESSORS: i32 = 6;
+pub(super) const AUTHORIZATION: i32 = 2;
+pub(super) const CELL_VISIBILITY: i32 = 4;
+pub(super) const TABLE_PERMISSION: i32 = 3;
 
 // RPC.proto
 messages! {
@@ -118,6 +125,43 @@ messages! {
     }
 }
 
+// ClusterStatus.proto, AccessControl.proto and Replication.proto, with the master's calls for them.
+messages! {
+    GetClusterStatusRequest { options: Vec<i32> = [int32, repeated, packed = "false", tag = 1] }
+    Coprocessor { name: String = [string, required, tag = 1] }
+    ServerLoad {
+        coprocessors: Vec<Coprocessor> = [message, repeated, tag = 6],
+        report_end_time: u64 = [uint64, required, tag = 8],
+    }
+    LiveServerInfo { server_load: ServerLoad = [message, required, tag = 2] }
+    ClusterStatus {
+        live_servers: Vec<LiveServerInfo> = [message, repeated, tag = 2],
+        master_coprocessors: Vec<Coprocessor> = [message, repeated, tag = 6],
+    }
+    GetClusterStatusResponse { cluster_status: ClusterStatus = [message, required, tag = 1] }
+    SecurityCapabilitiesResponse { capabilities: Vec<i32> = [int32, repeated, tag = 1] }
+    TablePermission {
+        table_name: TableName = [message, required, tag = 1],
+        family: Option<String> = [string, optional, tag = 2],
+        action: i32 = [int32, required, tag = 4],
+    }
+    Permission { kind: i32 = [int32, required, tag = 1], table_permission: TablePermission = [message, required, tag = 4] }
+    HasUserPermissionsRequest { permission: Vec<Permission> = [message, repeated, tag = 2] }
+    HasUserPermissionsResponse { has_user_permission: Vec<bool> = [bool, repeated, tag = 1] }
+    TableCf { table_name: TableName = [message, required, tag = 1], families: Vec<Vec<u8>> = [bytes, repeated, tag = 2] }
+    ReplicationPeer {
+        clusterkey: String = [string, required, tag = 1],
+        replication_endpoint_impl: String = [string, required, tag = 2],
+        table_cfs: Vec<TableCf> = [message, repeated, tag = 5],
+        namespaces: Vec<String> = [string, repeated, tag = 6],
+        replicate_all: Option<bool> = [bool, optional, tag = 8],
+        exclude_table_cfs: Vec<TableCf> = [message, repeated, tag = 9],
+        exclude_namespaces: Vec<String> = [string, repeated, tag = 10],
+    }
+    ReplicationPeerDescription { id: String = [string, required, tag = 1], config: ReplicationPeer = [message, required, tag = 3] }
+    ListReplicationPeersResponse { peer_desc: Vec<ReplicationPeerDescription> = [message, repeated, tag = 1] }
+}
+
 // Client.proto. Cells travel after the message, in a cell block.
 messages! {
     Column { family: Vec<u8> = [bytes, required, tag = 1] }
@@ -164,16 +208,24 @@ messages! {
         max_versions: Option<u32> = [uint32, optional, tag = 7],
         cache_blocks: bool = [bool, required, tag = 8],
         max_result_size: u64 = [uint64, required, tag = 10],
+        read_type: i32 = [int32, required, tag = 23],
     }
     ScanRequest {
-        region: RegionSpecifier = [message, required, tag = 1],
-        scan: Scan = [message, required, tag = 2],
+        region: Option<RegionSpecifier> = [message, optional, tag = 1],
+        scan: Option<Scan> = [message, optional, tag = 2],
+        scanner_id: Option<u64> = [uint64, optional, tag = 3],
         number_of_rows: u32 = [uint32, required, tag = 4],
         close_scanner: bool = [bool, required, tag = 5],
+        client_handles_partials: bool = [bool, required, tag = 7],
+        client_handles_heartbeats: bool = [bool, required, tag = 8],
+        limit_of_rows: u32 = [uint32, required, tag = 11],
     }
     ScanResponse {
         cells_per_result: Vec<u32> = [uint32, repeated, tag = 1],
-        more_results_in_region: bool = [bool, required, tag = 8],
+        scanner_id: Option<u64> = [uint64, optional, tag = 2],
+        more_results: bool = [bool, required, tag = 3],
+        partial_flag_per_result: Vec<bool> = [bool, repeated, tag = 7],
+        more_results_in_region: Option<bool> = [bool, optional, tag = 8],
     }
     PrepareBulkLoadRequest { table_name: TableName = [message, required, tag = 1], region: RegionSpecifier = [message, required, tag = 2] }
     PrepareBulkLoadResponse { bulk_token: String = [string, required, tag = 1] }
@@ -192,6 +244,7 @@ messages! {
         fs_token: Option<DelegationToken> = [message, optional, tag = 4],
         bulk_token: String = [string, required, tag = 5],
         copy_file: bool = [bool, required, tag = 6],
+        replicate: bool = [bool, required, tag = 8],
     }
     BulkLoadHFileResponse { loaded: bool = [bool, required, tag = 1] }
 }

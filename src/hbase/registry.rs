@@ -7,7 +7,7 @@ use prost::Message;
 use zookeeper_client::Client;
 
 use super::Cluster;
-use super::failure::{Attempt, Failure};
+use super::failure::{Attempt, Failure, Refusal};
 use super::proto::{ClusterId, Empty, GetMetaRegionLocationsResponse, REGION_OPEN, ServerAddress, ServerName};
 use crate::lock;
 use crate::storage::{HadoopConfig, RUNTIME};
@@ -15,10 +15,43 @@ use crate::storage::{HadoopConfig, RUNTIME};
 /// Also how long a dead loader's lock outlives it.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) struct ZooKeeper {
-    pub quorum: String,
+/// A cluster's ZooKeeper, as its servers and its replication peers know it.
+pub(super) struct ClusterKey {
+    /// Each as `host:port`.
+    servers: Vec<String>,
     /// The cluster's node, such as `/hbase`.
     pub parent: String,
+}
+
+impl ClusterKey {
+    fn new(servers: Vec<String>, parent: &str) -> Self {
+        Self { servers, parent: format!("/{}", parent.trim_matches('/')) }
+    }
+
+    /// From `a,b:2181:/hbase` or `a:2181,b:2182:/hbase`. The last port is also that of the hosts without one.
+    pub fn parse(key: &str) -> Option<Self> {
+        let (rest, parent) = key.rsplit_once(':').filter(|(_, parent)| !parent.starts_with("//"))?;
+        let (hosts, port) = rest.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok())?;
+        Some(Self::new(with_ports(hosts, port), parent))
+    }
+
+    /// A server belongs to one ensemble, so one that both name is enough.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let is_shared = |server: &String| other.servers.iter().any(|other| other.eq_ignore_ascii_case(server));
+        self.parent == other.parent && self.servers.iter().any(is_shared)
+    }
+}
+
+impl std::fmt::Display for ClusterKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}{}", self.servers.join(","), self.parent)
+    }
+}
+
+pub(super) struct ZooKeeper {
+    pub key: ClusterKey,
+    /// The servers that clients use, which may be an ensemble of their own.
+    quorum: String,
     session: Mutex<Option<Client>>,
 }
 
@@ -35,18 +68,31 @@ fn with_ports(hosts: &str, default_port: &str) -> Vec<String> {
 impl ZooKeeper {
     pub fn of(config: &HadoopConfig) -> Option<Self> {
         let port = config.get("hbase.zookeeper.property.clientPort").unwrap_or("2181");
-        let quorum = with_ports(config.get("hbase.zookeeper.quorum")?, port).join(",");
-        let parent = format!("/{}", config.get("zookeeper.znode.parent").unwrap_or("hbase").trim_matches('/'));
-        Some(Self { quorum, parent, session: Mutex::default() })
+        let client_port = config.get("hbase.client.zookeeper.property.clientPort").unwrap_or(port);
+        let for_clients = config.get("hbase.client.zookeeper.quorum").map(|hosts| with_ports(hosts, client_port));
+        let servers =
+            config.get("hbase.zookeeper.quorum").map(|hosts| with_ports(hosts, port)).or(for_clients.clone())?;
+        let own = Self::at(ClusterKey::new(servers, config.get("zookeeper.znode.parent").unwrap_or("hbase")));
+        Some(Self { quorum: for_clients.map_or(own.quorum, |servers| servers.join(",")), ..own })
+    }
+
+    pub fn at(key: ClusterKey) -> Self {
+        Self { quorum: key.servers.join(","), key, session: Mutex::default() }
+    }
+
+    pub fn cluster_id(&self) -> Attempt<String> {
+        self.read("hbaseid").map(|found: ClusterId| found.cluster_id)
     }
 
     pub fn wait<T>(&self, call: impl Future<Output = Result<T, zookeeper_client::Error>>) -> Attempt<T> {
         let outcome = RUNTIME.block_on(async { tokio::time::timeout(SESSION_TIMEOUT, call).await });
         outcome.unwrap_or(Err(zookeeper_client::Error::Timeout)).map_err(|cause| match cause {
-            zookeeper_client::Error::NoAuth => Failure::Final(format!("ZooKeeper at {} denies access", self.quorum)),
+            zookeeper_client::Error::NoAuth => {
+                Failure::Refused(Refusal::AccessDenied, format!("ZooKeeper at {} denies access", self.quorum))
+            }
             zookeeper_client::Error::NoNode => Failure::Passing(format!(
                 "ZooKeeper has no running HBase under {}; check zookeeper.znode.parent",
-                self.parent
+                self.key.parent
             )),
             other => Failure::Unreachable {
                 server: format!("ZooKeeper at {}", self.quorum),
@@ -66,12 +112,12 @@ impl ZooKeeper {
         let mut session = lock(&self.session);
         let client =
             session.take().filter(|client| !client.state().is_terminated()).map_or_else(|| self.connect(), Ok)?;
-        let (data, _) = self.wait(session.insert(client).get_data(&format!("{}/{node}", self.parent)))?;
+        let (data, _) = self.wait(session.insert(client).get_data(&format!("{}/{node}", self.key.parent)))?;
         let skipped =
             data.get(1..).and_then(|rest| rest.first_chunk()).map_or(0, |len| u32::from_be_bytes(*len) as usize);
         let message = data.get(5 + skipped..).and_then(|rest| rest.strip_prefix(b"PBUF"));
         Ok(M::decode(
-            message.ok_or_else(|| Failure::Final(format!("{}/{node} in ZooKeeper is not HBase's", self.parent)))?,
+            message.ok_or_else(|| Failure::Final(format!("{}/{node} in ZooKeeper is not HBase's", self.key.parent)))?,
         )?)
     }
 }
@@ -80,7 +126,7 @@ impl ZooKeeper {
 pub(super) fn bootstrap_servers(config: &HadoopConfig) -> Vec<String> {
     let prefers_rpc = config.get("hbase.client.registry.impl").is_some_and(|class| !class.contains("ZK"));
     let hosts = config.get("hbase.client.bootstrap.servers").or(config.get("hbase.masters"));
-    let hosts = hosts.filter(|_| prefers_rpc || config.get("hbase.zookeeper.quorum").is_none());
+    let hosts = hosts.filter(|_| prefers_rpc || ZooKeeper::of(config).is_none());
     with_ports(hosts.unwrap_or_default(), config.get("hbase.master.port").unwrap_or("16000"))
 }
 
@@ -106,11 +152,11 @@ impl Cluster<'_> {
         if let Some(id) = self.id.get() {
             return Ok(id);
         }
-        let found: ClusterId = self.retrying("ask for the cluster's id", || {
-            self.zookeeper_as_registry()
-                .map_or_else(|| self.ask_registry("GetClusterId"), |zookeeper| zookeeper.read("hbaseid"))
+        let ask_servers = || self.ask_registry("GetClusterId").map(|found: ClusterId| found.cluster_id);
+        let found = self.retrying("ask for the cluster's id", || {
+            self.zookeeper_as_registry().map_or_else(ask_servers, ZooKeeper::cluster_id)
         })?;
-        Ok(self.id.get_or_init(|| found.cluster_id))
+        Ok(self.id.get_or_init(|| found))
     }
 
     pub(super) fn master(&self) -> Attempt<String> {

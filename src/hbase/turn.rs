@@ -22,7 +22,7 @@ impl Cluster<'_> {
         let problem = "loads take turns through ZooKeeper, and none is named. If nothing else loads this table now, use --no-lock";
         let zookeeper = self.zookeeper.as_ref().ok_or_else(|| Error::setting(&self.name, problem))?;
         // Outside HBase's own node, which a secure cluster closes to clients.
-        let (folder, (namespace, name)) = (format!("/hfilegen{}", zookeeper.parent), table.parts());
+        let (folder, (namespace, name)) = (format!("/hfilegen{}", zookeeper.key.parent), table.parts());
         let node = format!("{folder}/{namespace}:{name}");
         let me = format!("{} on {}, process {}", self.user, whoami::hostname().unwrap_or_default(), std::process::id());
         let action = format!("lock {table} (see --no-lock)");

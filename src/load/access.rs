@@ -1,8 +1,10 @@
 //! What a load needs of a cluster, as far as that can be asked before there is a build.
 
+use std::io::ErrorKind;
+
 use super::{Destination, Method};
-use crate::hbase::Cluster;
-use crate::job::{LiveTable, Table};
+use crate::hbase::{Cluster, Refusal, Right};
+use crate::job::{Job, LiveTable, Table, Timestamp};
 use crate::storage::Place;
 use crate::{Error, Result};
 
@@ -10,9 +12,10 @@ impl Destination<'_> {
     /// The staging folder, if it is one that the servers can read. A build on HDFS needs none.
     pub(super) fn usable_staging(&self, build: &Place) -> Result<Option<&Place>> {
         let Self { cluster, staging } = self;
-        let has_hdfs = cluster.config.get("hbase.rootdir").is_some_and(|root| root.starts_with("hdfs:"));
+        let scheme = cluster.config.get("hbase.rootdir").and_then(|root| Some(root.split_once("://")?.0));
+        let is_distributed = scheme.is_some_and(|scheme| scheme != "file");
         let problem = match staging.as_ref().filter(|staging| staging.to_string() != build.to_string()) {
-            Some(staging) if staging.is_local() && has_hdfs => {
+            Some(staging) if staging.is_local() && is_distributed => {
                 "the region servers cannot read a local folder; give an hdfs:// URL".into()
             }
             None if build.is_local() => {
@@ -24,19 +27,15 @@ impl Destination<'_> {
     }
 
     /// Tries out the tables, our right to load them, and the staging folder, where it makes a file named `probe`.
-    pub(crate) fn try_out(
-        &self,
-        job: &crate::job::Job,
-        build: &Place,
-        creates_tables: bool,
-        probe: &str,
-    ) -> Result<()> {
+    pub(crate) fn try_out(&self, job: &Job, build: &Place, creates_tables: bool, probe: &str) -> Result<()> {
         for table in &job.tables {
-            if self.cluster.fit_table(table, Method::BulkLoad, creates_tables)?.is_some() {
+            if self.cluster.fit_table(job, table, Method::BulkLoad, creates_tables)?.is_some() {
                 self.cluster.table(&table.name).check_may_bulk_load()?;
             }
         }
+        self.cluster.wait_for_timestamp_of(job)?;
         let Some(staging) = self.usable_staging(build)? else { return Ok(()) };
+        check_staging(staging)?;
         let probe = staging.join(probe);
         staging.create_folder()?;
         probe.remove()?;
@@ -45,26 +44,109 @@ impl Destination<'_> {
     }
 }
 
+/// Fails if HDFS would refuse our files in this folder, which need not exist yet. Nothing is written.
+pub(super) fn check_staging(staging: &Place) -> Result<()> {
+    let check = || {
+        for folder in staging.ancestors() {
+            if folder.entry()?.is_none() {
+                continue;
+            }
+            if folder.folder_traits()?.is_in_encryption_zone {
+                let problem = format!(
+                    "{folder} is in an HDFS encryption zone, where hfilegen cannot write. Give a folder outside it, \
+                    from which the servers copy, or use `hfilegen put`"
+                );
+                return Err(Error::setting("--staging", problem));
+            }
+            return folder.check_writable();
+        }
+        Ok(())
+    };
+    check().map_err(|error| match &error {
+        Error::Io { cause, .. } if cause.kind() == ErrorKind::PermissionDenied => Error::setting("--staging", error),
+        _ => error,
+    })
+}
+
+fn family_names(table: &Table) -> Vec<&str> {
+    table.families.iter().map(|family| family.name.as_str()).collect()
+}
+
 impl Cluster<'_> {
-    /// Fails unless the job's tables are there with its families.
-    pub(crate) fn check_may_verify(&self, job: &crate::job::Job, _repairs: bool) -> Result<()> {
-        job.tables.iter().try_for_each(|table| {
+    /// Fails unless the job's tables are there with its families, and we see all of those.
+    /// One that `repairs` must pass the checks of a `put` too.
+    pub(crate) fn check_may_verify(&self, job: &Job, repairs: bool) -> Result<()> {
+        for table in &job.tables {
             let missing = || Error::setting(&table.name, format!("there is no such table on {}", self.name));
             let live = self.describe(&table.name)?.ok_or_else(missing)?;
-            table.families.iter().try_for_each(|family| live.family(&table.name, &family.name, true).map(drop))
-        })
+            table.families.iter().try_for_each(|family| live.family(&table.name, &family.name, true).map(drop))?;
+            if repairs {
+                self.fit_table(job, table, Method::Puts, false)?;
+            } else {
+                self.check_sees_all(&table.name, &family_names(table))?;
+            }
+        }
+        if repairs {
+            self.wait_for_timestamp_of(job)?;
+            self.unnamed_peers(job, &[])?
+                .iter()
+                .for_each(|peers| self.warn(&format!("{peers}. Repairs go there unchecked")));
+        }
+        Ok(())
     }
 
-    /// The live table, if it has the job's families; `None` if it is missing and may be created.
-    pub(super) fn fit_table(&self, table: &Table, method: Method, creates_tables: bool) -> Result<Option<LiveTable>> {
-        let live = self.describe(&table.name)?;
-        if live.is_none() && !creates_tables {
-            let problem = format!("there is no such table on {}. Check the name, or use --create-table", self.name);
-            return Err(Error::setting(&table.name, problem));
+    fn wait_for_timestamp_of(&self, job: &Job) -> Result<()> {
+        if let Timestamp::Fixed(millis) = job.timestamp { self.wait_until_past(millis).map(drop) } else { Ok(()) }
+    }
+
+    /// The live table, if the job can be checked against it and written to it; `None` if it is missing and may be created.
+    pub(super) fn fit_table(
+        &self,
+        job: &Job,
+        table: &Table,
+        method: Method,
+        creates_tables: bool,
+    ) -> Result<Option<LiveTable>> {
+        let name = &table.name;
+        let denied = |action: &str, right: &str| {
+            self.refusal(
+                Refusal::AccessDenied,
+                format_args!("{action} {name}"),
+                format!("the user lacks {right}. Grant it"),
+            )
+        };
+        let Some(descriptor) = self.descriptor(name)? else {
+            if !creates_tables {
+                let problem = format!("there is no such table on {}. Check the name, or use --create-table", self.name);
+                return Err(Error::setting(name, problem));
+            }
+            let may_create = self.has_right(Right::Create, name, None)? || self.has_right(Right::Admin, name, None)?;
+            return if may_create { Ok(None) } else { Err(denied("create", "CREATE on its namespace")) };
+        };
+        if descriptor.is_phoenix_table() && !job.phoenix_layout {
+            let problem = format!(
+                "it is a Phoenix table on {}, where SQL would show no rows or wrong values for these cells. Load it \
+                with Phoenix's own tools, or set phoenix_layout if the job writes Phoenix's keys and cells itself",
+                self.name
+            );
+            return Err(Error::setting(name, problem));
         }
-        for (live, family) in live.iter().cycle().zip(&table.families) {
-            live.family(&table.name, &family.name, method == Method::Puts)?;
+        let live = self.live_table(name, &descriptor)?;
+        for family in family_names(table) {
+            let ttl = live.family(name, family, method == Method::Puts)?.settings.ttl;
+            if let Some(seconds) = ttl.filter(|_| job.has_default_timestamp) {
+                let problem = format!(
+                    "the family `{family}` of {name} on {} has a TTL of {seconds} s, so the timestamp decides when \
+                    the data expires. State one in the job, such as `now`, and build again",
+                    self.name
+                );
+                return Err(Error::setting("--timestamp", problem));
+            }
+            if method == Method::Puts && !self.has_right(Right::Write, name, Some(family))? {
+                return Err(denied("write to", &format!("WRITE on the whole family `{family}`")));
+            }
         }
-        Ok(live)
+        self.check_sees_all(name, &family_names(table))?;
+        Ok(Some(live))
     }
 }

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use super::check::Checked;
 use super::{Load, Site};
 use crate::build::{FileManifest, Manifest};
-use crate::hbase::{BulkLoad, Cluster, Loaded, TableClient};
+use crate::hbase::{BulkLoad, Cluster, Loaded, Refusal, TableClient};
 
 use crate::regions::{KeyRange, region_of};
 use crate::storage::Place;
 use crate::upload::{hidden_folder, upload_some};
 use crate::words::Binary;
-use crate::{Result, Unit, in_parallel};
+use crate::{Error, Result, Unit, in_parallel};
 
 /// In a staged copy: re-cut files, and the tokens of loads in progress. HBase's own loader skips it.
 pub(super) const WORK_FOLDER: &str = ".loading";
@@ -34,27 +34,64 @@ pub(super) struct Pending {
     pub refused_since: Option<Instant>,
 }
 
-fn token_folder(staging: &Place, table: &TableClient) -> Place {
-    staging.join(WORK_FOLDER).join(&format!(
-        "{}.{:016x}",
-        table.name.folder(),
-        xxhash_rust::xxh3::xxh3_64(table.cluster.address().as_bytes())
-    ))
+/// `cluster` is its id, or in a folder that hfilegen 0.2 made, its address.
+fn token_folder(staging: &Place, table: &TableClient, cluster: &str) -> Place {
+    let name = format!("{}.{:016x}", table.name.folder(), xxhash_rust::xxh3::xxh3_64(cluster.as_bytes()));
+    staging.join(WORK_FOLDER).join(&name)
 }
 
 /// A load that was killed has left a folder in HBase's staging area, where its files are open to all.
 /// They can be deleted, since the build still has them.
 pub(super) fn end_earlier_loads(table: &TableClient, staging: &Place) -> Result<()> {
-    let folder = token_folder(staging, table);
-    if folder.entry()?.is_none() {
-        return Ok(());
+    for cluster in [table.cluster.id()?, &table.cluster.address()] {
+        let folder = token_folder(staging, table, cluster);
+        if folder.entry()?.is_none() {
+            continue;
+        }
+        for entry in folder.list()? {
+            let token = percent_encoding::percent_decode_str(&entry.name).decode_utf8_lossy();
+            table.resume_bulk_load(token.into()).clean_up()?;
+        }
+        folder.remove()?;
     }
-    for entry in folder.list()? {
-        table
-            .resume_bulk_load(percent_encoding::percent_decode_str(&entry.name).decode_utf8_lossy().into())
-            .clean_up()?;
+    Ok(())
+}
+
+/// How a region server gets our files into HBase's own staging folder.
+enum Handover {
+    /// To this folder, from which we fetch back what a failed call leaves there.
+    Move(Place),
+    /// HBase's files are on S3, viewfs or another file system that we cannot reach.
+    Copy,
+    /// HDFS moves no file into an encryption zone.
+    CopyIntoZone,
+}
+
+impl Handover {
+    fn of(cluster: &Cluster, token: &str) -> Self {
+        let folder = cluster.storage.place(token).ok().filter(|folder| !folder.is_local());
+        match folder.and_then(|folder| Some((folder.folder_traits().ok()?, folder))) {
+            Some((traits, _)) if traits.is_in_encryption_zone => Self::CopyIntoZone,
+            Some((_, folder)) => Self::Move(folder),
+            None => Self::Copy,
+        }
     }
-    folder.remove()
+}
+
+/// Under quotas a server sizes each file as its own user, and calls it a quota's refusal if it cannot get at one.
+fn with_closed_folders(mut error: Error, file: &Place) -> Error {
+    if let Error::Refused { cause: Refusal::SpaceQuota, problem, .. } = &mut error {
+        let is_closed = |folder: &Place| folder.folder_traits().is_ok_and(|traits| traits.is_closed);
+        let closed: Vec<String> = file.ancestors().skip(1).filter(is_closed).map(|folder| folder.to_string()).collect();
+        if !closed.is_empty() {
+            *problem += &format!(
+                "\nUnder quotas, HBase's own user must be able to pass through the folders above the files: \
+                hdfs dfs -chmod go+x {}",
+                closed.join(" ")
+            );
+        }
+    }
+    error
 }
 
 pub(super) fn remove_work_folder(staging: &Place) -> Result<()> {
@@ -130,7 +167,7 @@ impl Load<'_> {
         end_earlier_loads(table, &work)?;
         let mut bulk = table.prepare_bulk_load()?;
         let token = percent_encoding::utf8_percent_encode(&bulk.token, percent_encoding::NON_ALPHANUMERIC).to_string();
-        token_folder(&work, table).join(&token).create_folder()?;
+        token_folder(&work, table, table.cluster.id()?).join(&token).create_folder()?;
         let delegation = work.delegation_token()?;
         delegation.iter().for_each(|token| bulk.delegate(token));
 
@@ -144,6 +181,7 @@ impl Load<'_> {
             table,
             number,
             bulk: &bulk,
+            handover: Handover::of(table.cluster, &bulk.token),
             work: &work,
             copies_originals: staging.is_none(),
             still_our_turn,
@@ -165,6 +203,7 @@ pub(super) struct Rounds<'a> {
     table: &'a TableClient<'a>,
     pub number: usize,
     bulk: &'a BulkLoad<'a>,
+    handover: Handover,
     pub work: &'a Place,
     /// Whether the servers can read the build itself.
     copies_originals: bool,
@@ -175,7 +214,7 @@ impl Rounds<'_> {
     fn run(&self, mut pending: Vec<Pending>, checked: &mut Checked) -> Result<()> {
         let (mut last_headway, mut pause) = (Instant::now(), Duration::from_millis(100));
         loop {
-            let splits = self.table.splits()?;
+            let splits = self.table.known_splits()?;
             let needs_cutting = |item: &Pending| {
                 item.has_rows_to_leave_out
                     || straddles(&item.file, &splits)
@@ -234,10 +273,14 @@ impl Rounds<'_> {
         let files: Vec<(&str, &Place)> = group.iter().map(|item| self.family_name(item)).zip(&places).collect();
         let first = group.iter().map(|item| &*item.file.first_row).min().unwrap_or_default();
         let last = group.iter().map(|item| &*item.file.last_row).max().unwrap_or_default();
-        let outcome = self.bulk.load((first, last), &files, group.iter().any(|item| item.is_original))?;
+        let copies = !matches!(self.handover, Handover::Move(_)) || group.iter().any(|item| item.is_original);
+        let outcome =
+            self.bulk.load((first, last), &files, copies).map_err(|error| with_closed_folders(error, &places[0]))?;
         let is_refused = matches!(outcome, Loaded::Refused);
         let why = match outcome {
             Loaded::Yes => {
+                let mut copied = group.iter().zip(&places).filter(|(item, _)| copies && !item.is_original);
+                copied.try_for_each(|(_, place)| place.remove())?;
                 self.load.progress.advance(group.iter().map(|item| item.file.bytes).sum());
                 return Ok((Vec::new(), String::new()));
             }
@@ -253,17 +296,28 @@ impl Rounds<'_> {
                 ..item.clone()
             };
             // A failed call can leave files in HBase's staging folder, and any of them may have been loaded.
-            let stranded =
-                self.table.cluster.storage.place(&self.bulk.token)?.join(self.family_name(&item)).join(place.name());
-            if place.entry()?.is_none() && stranded.rename_to(place).is_ok() {
-                // The server has opened it to all. If it is not ours to close, the refusal says more.
+            if let Handover::Move(folder) = &self.handover
+                && !copies
+            {
+                if place.entry()?.is_none() {
+                    let _ = folder.join(self.family_name(&item)).join(place.name()).rename_to(place);
+                }
+                // The server may have opened it to all. If it is not ours to close, the refusal says more.
                 let _ = place.restrict();
             }
             if item.refused_since.is_some_and(|since| since.elapsed() > REFUSALS_BORNE_FOR) {
-                let problem = format!(
-                    "HBase refuses {place} and gives no reason; the region server's log has it. Most often the file is not \
-                    the loading user's own, or the server lacks its codec, or the URL is not spelled as in hbase.rootdir"
-                );
+                let likeliest = match self.handover {
+                    Handover::CopyIntoZone => {
+                        "HBase's files are in an HDFS encryption zone, so the server must be able \
+                        to use the zone's key as the loading user. `hfilegen put` needs no key"
+                    }
+                    _ => {
+                        "Most often the file is not the loading user's own, or the server lacks its codec, or the URL \
+                        is not spelled as in hbase.rootdir"
+                    }
+                };
+                let problem =
+                    format!("HBase refuses {place} and gives no reason; the region server's log has it. {likeliest}");
                 return Err(self.table.cluster.error(format_args!("load into {}", self.table.name), problem));
             }
             // Loading a file twice does no harm, so one that is gone is made again from the build.

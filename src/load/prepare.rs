@@ -9,6 +9,16 @@ use crate::job::{Framing, LiveTable};
 use crate::storage::Place;
 use crate::{Error, Result, Unit, in_parallel};
 
+/// What a file of the build says of itself.
+struct FileFacts {
+    place: Place,
+    table: usize,
+    family: usize,
+    earliest_put: Option<i64>,
+    newest: i64,
+    zstd_framing: Option<ZstdFraming>,
+}
+
 impl Load<'_> {
     /// The folder that holds the staged copy, or will; `None` if the servers read the build itself.
     pub(super) fn staging_for(&self, destination: &Destination) -> Result<Option<Place>> {
@@ -30,11 +40,15 @@ impl Load<'_> {
     }
 
     pub(super) fn check_tables(&self, site: &mut Site) -> Result<()> {
-        for (number, table) in self.manifest.job.tables.iter().enumerate() {
-            let live = site.cluster.fit_table(table, self.options.method, self.options.creates_tables)?;
-            site.exists.push(live.is_some());
+        let (job, files) = (&self.manifest.job, self.read_file_facts()?);
+        let fit = |table| site.cluster.fit_table(job, table, self.options.method, self.options.creates_tables);
+        let tables: Vec<Option<LiveTable>> = job.tables.iter().map(fit).collect::<Result<_>>()?;
+        site.exists = tables.iter().map(Option::is_some).collect();
+        let now = site.cluster.wait_until_past(files.iter().map(|file| file.newest).max().unwrap_or(0))?;
+        for (number, (table, live)) in job.tables.iter().zip(&tables).enumerate() {
             let Some(live) = live else { continue };
-            self.check_families(number, &live, site)?;
+            let mut files = files.iter().filter(|file| file.table == number);
+            files.try_for_each(|file| self.check_family(file, live, site, now))?;
             if self.options.method != Method::Puts {
                 let client = site.cluster.table(&table.name);
                 site.staging.as_ref().map_or(Ok(()), |staging| super::bulk::end_earlier_loads(&client, staging))?;
@@ -44,10 +58,13 @@ impl Load<'_> {
         Ok(())
     }
 
-    /// Files that the servers take from the build itself. Staging checks those that it copies.
+    /// The staging folder, or else the files that the servers take from the build itself. Staging checks its copies.
     pub(super) fn check_files(&self, site: &Site) -> Result<()> {
-        if site.staging.is_some() || self.options.method == Method::Puts {
+        if self.options.method == Method::Puts || site.checked.iter().all(|table| table.needed.is_empty()) {
             return Ok(());
+        }
+        if let Some(staging) = &site.staging {
+            return super::access::check_staging(staging);
         }
         let is_needed =
             |(_, file): &(_, &FileManifest)| site.checked.iter().any(|table| table.needed.contains(&file.name));
@@ -62,32 +79,53 @@ impl Load<'_> {
         in_parallel(&files, self.options.upload.parallel, check).map(drop)
     }
 
-    fn check_families(&self, number: usize, live: &LiveTable, site: &Site) -> Result<()> {
-        let (table, now) = (&self.manifest.tables[number], jiff::Timestamp::now().as_millisecond());
-        for family in &table.families {
-            let ttl = live.family(&table.name, &family.name, self.options.method == Method::Puts)?.settings.ttl;
-            let wanted_framing = site.cluster.zstd_framing().filter(|_| self.options.method != Method::Puts);
-            let wanted_framing = wanted_framing
-                .map(|framing| if framing == Framing::HBase { ZstdFraming::HBase } else { ZstdFraming::Hadoop });
-            in_parallel(&family.files, 8, |file| {
-                let place = self.build.join(&table.name.folder()).join(&family.name).join(&file.name);
-                let reader = open_hfile(&place)?;
-                let oldest = reader.file_info().time_range().map_or(now, |(oldest, _)| oldest);
-                if ttl.is_some_and(|seconds| oldest <= now - seconds as i64 * 1000) {
-                    let problem = format!(
-                        "it has cells older than the TTL of `{}` on {}, which would be gone at once",
-                        family.name, site.cluster.name
-                    );
-                    return Err(Error::export(&place, problem));
-                }
-                if reader.zstd_framing().zip(wanted_framing).is_some_and(|(found, wanted)| found != wanted) {
-                    return Err(Error::setting(
-                        "--zstd-framing",
-                        format!("{} reads the other one. Build again", site.cluster.name),
-                    ));
-                }
-                Ok(())
-            })?;
+    /// Every later step finds a row's file by the manifest's key ranges, so each is held against its file here.
+    fn read_file_facts(&self) -> Result<Vec<FileFacts>> {
+        let mut files = Vec::new();
+        for (table, built) in self.manifest.tables.iter().enumerate() {
+            for (family, listed) in built.families.iter().enumerate() {
+                let folder = self.build.join(&built.name.folder()).join(&listed.name);
+                files.extend(listed.files.iter().map(|file| (table, family, folder.join(&file.name), file)));
+            }
+        }
+        in_parallel(&files, 8, |&(table, family, ref place, file)| {
+            let reader = open_hfile(place)?;
+            let rows = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| key.row));
+            if rows != [Some(&*file.first_row), Some(&*file.last_row)] || reader.trailer().cells != file.cells {
+                let problem = format!("{place} has other rows than the manifest says. Build again");
+                return Err(Error::damaged(self.build, problem));
+            }
+            let info = reader.file_info();
+            let (earliest_put, newest) = (info.earliest_put(), info.time_range().map_or(0, |(_, newest)| newest));
+            Ok(FileFacts {
+                place: place.clone(),
+                table,
+                family,
+                earliest_put,
+                newest,
+                zstd_framing: reader.zstd_framing(),
+            })
+        })
+    }
+
+    /// `now` is the cluster's time.
+    fn check_family(&self, file: &FileFacts, live: &LiveTable, site: &Site, now: i64) -> Result<()> {
+        let (table, by_puts) = (&self.manifest.tables[file.table], self.options.method == Method::Puts);
+        let family = &table.families[file.family].name;
+        let ttl = live.family(&table.name, family, by_puts)?.settings.ttl;
+        if ttl.zip(file.earliest_put).is_some_and(|(seconds, oldest)| oldest <= now - seconds as i64 * 1000) {
+            let problem = format!(
+                "it has cells older than the TTL of `{family}` on {}, which would be gone at once",
+                site.cluster.name
+            );
+            return Err(Error::export(&file.place, problem));
+        }
+        let wanted = site.cluster.zstd_framing().filter(|_| !by_puts);
+        let wanted =
+            wanted.map(|framing| if framing == Framing::HBase { ZstdFraming::HBase } else { ZstdFraming::Hadoop });
+        if file.zstd_framing.zip(wanted).is_some_and(|(found, wanted)| found != wanted) {
+            let problem = format!("{} reads the other one. Build again", site.cluster.name);
+            return Err(Error::setting("--zstd-framing", problem));
         }
         Ok(())
     }

@@ -4,32 +4,38 @@ use std::time::{Duration, Instant};
 
 use super::{Load, Method, Site};
 use crate::build::FileManifest;
+use crate::hbase::{Descriptor, Refusal};
 use crate::job::TableName;
 use crate::{Result, in_parallel};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Crowding {
     /// A load waits for a family of a region that has this many files.
-    /// By default, three quarters of `hbase.hstore.blockingStoreFiles`.
+    /// By default, three quarters of `hbase.hstore.blockingStoreFiles`, which a table or a family can set too.
     pub max_files: Option<usize>,
     pub max_wait: Duration,
 }
 
-/// A table, a family, and a file that is to go into it.
-type Arrival<'a> = (&'a TableName, &'a str, &'a FileManifest);
+/// A file that is to go into a table's family.
+#[derive(Clone, Copy)]
+struct Arrival<'a> {
+    table: &'a TableName,
+    family: &'a str,
+    file: &'a FileManifest,
+    /// It waits while its region has so many.
+    max_files: usize,
+}
 
 impl Load<'_> {
     /// Gives whether it had to wait.
     pub(super) fn wait_for_room(&self, site: &Site) -> Result<bool> {
-        let blocking = site.cluster.config.get("hbase.hstore.blockingStoreFiles").and_then(|files| files.parse().ok());
-        let limit = self.options.crowding.max_files.unwrap_or((blocking.unwrap_or(16_usize) * 3).div_ceil(4));
         let (started, mut has_waited) = (Instant::now(), false);
-        let mut crowded = self.arrivals(site);
+        let mut crowded = self.arrivals(site)?;
         loop {
-            crowded = self.still_crowded(site, &crowded, limit)?;
-            let Some((table, family, file)) = crowded.first() else { return Ok(has_waited) };
+            crowded = self.still_crowded(site, &crowded)?;
+            let Some(Arrival { table, family, file, max_files }) = crowded.first() else { return Ok(has_waited) };
             let which = format!(
-                "{} of the regions to load have {limit} files or more, such as the family `{family}` of {table} at {}",
+                "{} of the regions to load have {max_files} files or more, such as the family `{family}` of {table} at {}",
                 crowded.len(),
                 file.first_row
             );
@@ -45,27 +51,42 @@ impl Load<'_> {
         }
     }
 
-    fn arrivals(&self, site: &Site) -> Vec<Arrival<'_>> {
-        let mut arrivals = Vec::new();
-        for ((table, checked), exists) in self.manifest.tables.iter().zip(&site.checked).zip(&site.exists) {
-            for family in table.families.iter().filter(|_| *exists && self.options.method == Method::BulkLoad) {
-                let needed = family.files.iter().filter(|file| checked.needed.contains(&file.name));
-                arrivals.extend(needed.map(|file| (&table.name, family.name.as_str(), file)));
-            }
-        }
-        arrivals
+    fn max_files(&self, site: &Site, table: &Descriptor, family: &str) -> usize {
+        const SETTING: &str = "hbase.hstore.blockingStoreFiles";
+        let blocking = table.setting(family, SETTING).or(site.cluster.config.get(SETTING));
+        let blocking: u32 = blocking.and_then(|files| files.trim().parse().ok()).unwrap_or(16);
+        self.options.crowding.max_files.unwrap_or((blocking as usize * 3).div_ceil(4).max(1))
     }
 
-    fn still_crowded<'a>(&self, site: &Site, arrivals: &[Arrival<'a>], limit: usize) -> Result<Vec<Arrival<'a>>> {
+    fn arrivals(&self, site: &Site) -> Result<Vec<Arrival<'_>>> {
+        let mut arrivals = Vec::new();
+        let tables = self.manifest.tables.iter().zip(&site.checked);
+        for (table, checked) in tables.filter(|_| self.options.method == Method::BulkLoad) {
+            let Some(descriptor) = site.cluster.descriptor(&table.name)? else { continue };
+            for family in &table.families {
+                let max_files = self.max_files(site, &descriptor, &family.name);
+                let needed = family.files.iter().filter(|file| checked.needed.contains(&file.name));
+                arrivals.extend(needed.map(|file| Arrival {
+                    table: &table.name,
+                    family: &family.name,
+                    file,
+                    max_files,
+                }));
+            }
+        }
+        Ok(arrivals)
+    }
+
+    fn still_crowded<'a>(&self, site: &Site, arrivals: &[Arrival<'a>]) -> Result<Vec<Arrival<'a>>> {
         let mut crowded = Vec::new();
-        for of_table in arrivals.chunk_by(|a, b| a.0 == b.0) {
-            let table = site.cluster.table(of_table[0].0);
-            match in_parallel(of_table, 8, |(_, family, file)| table.count_files(&file.first_row, family)) {
-                Ok(counts) => {
-                    crowded.extend(of_table.iter().zip(counts).filter(|(_, files)| *files >= limit).map(|(it, _)| *it))
-                }
+        for of_table in arrivals.chunk_by(|a, b| a.table == b.table) {
+            let table = site.cluster.table(of_table[0].table);
+            match in_parallel(of_table, 8, |it| table.count_files(&it.file.first_row, it.family)) {
+                Ok(counts) => crowded.extend(
+                    of_table.iter().zip(counts).filter(|(it, files)| *files >= it.max_files).map(|(it, _)| *it),
+                ),
                 // A cluster may close its servers' admin calls to those who load.
-                Err(error) if error.to_string().contains("is not authorized") => self.progress.warn(&error.to_string()),
+                Err(error) if error.refusal() == Some(Refusal::AccessDenied) => self.progress.warn(&error.to_string()),
                 Err(error) => return Err(error),
             }
         }

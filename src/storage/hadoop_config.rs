@@ -42,8 +42,19 @@ impl HadoopConfig {
     }
 
     /// An HBase config folder often has hbase-site.xml alone, and then needs these settings for HDFS.
-    pub(crate) fn overridden_by(self, folder: Self) -> Self {
-        if folder.get("fs.defaultFS").is_some() { folder } else { self.for_another_hbase(folder.settings) }
+    /// Its default file system is then the one that holds HBase's files, whatever these settings name.
+    pub(crate) fn overridden_by(self, mut folder: Self) -> Self {
+        if folder.get("fs.defaultFS").is_some() {
+            return folder;
+        }
+        let root = folder.get("hbase.rootdir").and_then(|url| url.strip_prefix("hdfs://")?.split('/').next());
+        let default = root.filter(|authority| !authority.is_empty()).map(|authority| format!("hdfs://{authority}"));
+        folder.settings.extend(default.map(|url| ("fs.defaultFS".into(), url)));
+        self.for_another_hbase(folder.settings)
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

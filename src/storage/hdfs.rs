@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use hdfs_native::acl::FsAction;
 use hdfs_native::client::FileStatus;
 use hdfs_native::file::{FileReader, FileWriter};
 use hdfs_native::{Client, ClientBuilder, HdfsError, Token, WriteOptions};
@@ -15,7 +16,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
 use super::read_ahead::ReadAhead;
-use super::{Entry, FileSystem, HadoopConfig, Keytab, NewFile, ReadAt};
+use super::{Entry, FileSystem, FolderTraits, HadoopConfig, Keytab, NewFile, ReadAt};
 use crate::size::MIB;
 use crate::{Error, Result};
 
@@ -51,6 +52,11 @@ fn explain(error: HdfsError) -> io::Error {
         HdfsError::RPCError(class, text) if class.ends_with("QuotaExceededException") => {
             first_line(ErrorKind::QuotaExceeded, &text)
         }
+        // The library raises this for encrypted files alone.
+        HdfsError::UnsupportedFeature(_) => io::Error::new(
+            ErrorKind::Unsupported,
+            "it is in an HDFS encryption zone, where hfilegen cannot read or write. Choose a folder outside the zone",
+        ),
         HdfsError::IOError(cause) => {
             io::Error::other(format!("HDFS is not reachable ({cause}). Check the address, and that it is up"))
         }
@@ -114,8 +120,8 @@ impl Hdfs {
         Ok(Self { client: client.map_err(|cause| Error::setting(&url, cause))?, url, is_secure })
     }
 
-    /// HDFS applies the client's umask, which may take the group's access away.
-    fn restore_group_access(&self, path: &str, mode: u32) -> io::Result<()> {
+    /// HDFS applies the client's umask, which may take others' access away.
+    fn restore_access(&self, path: &str, mode: u32) -> io::Result<()> {
         if mode & 0o077 == 0 { Ok(()) } else { self.set_mode(path, mode) }
     }
 }
@@ -145,7 +151,7 @@ impl FileSystem for Hdfs {
     fn create(&self, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>> {
         let options = WriteOptions::default().permission(mode).create_parent(false);
         let writer = wait(CALL_LIMIT, self.client.create(path, options))?;
-        self.restore_group_access(path, mode)?;
+        self.restore_access(path, mode)?;
         Ok(Box::new(Upload { writer, pending: Vec::new() }))
     }
 
@@ -158,8 +164,10 @@ impl FileSystem for Hdfs {
         if let Some((parent, _)) = path.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
             self.create_folder(parent, mode)?;
         }
+        // Others may pass through, though not list or read: under quotas, a region server sizes files as its own user.
+        let mode = mode | 0o011;
         wait(CALL_LIMIT, self.client.mkdirs(path, mode, false))?;
-        self.restore_group_access(path, mode)
+        self.restore_access(path, mode)
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -172,6 +180,17 @@ impl FileSystem for Hdfs {
 
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()> {
         wait(CALL_LIMIT, self.client.set_permission(path, mode))
+    }
+
+    fn folder_traits(&self, path: &str) -> io::Result<FolderTraits> {
+        // The NameNode sends this among the permission's bits.
+        const ENCRYPTED: u16 = 1 << 13;
+        let mode = wait(CALL_LIMIT, self.client.get_file_info(path))?.permission;
+        Ok(FolderTraits { is_closed: mode & 0o001 == 0, is_in_encryption_zone: mode & ENCRYPTED != 0 })
+    }
+
+    fn check_writable(&self, path: &str) -> io::Result<()> {
+        wait(CALL_LIMIT, self.client.check_access(path, FsAction::WriteExecute))
     }
 
     fn delegation_token(&self) -> io::Result<Option<Token>> {

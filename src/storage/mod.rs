@@ -1,4 +1,4 @@
-//! Local files and HDFS behind one small, blocking interface. All that it creates is private to its owner.
+//! Local files and HDFS behind one small, blocking interface. The files that it creates are private to their owner.
 
 mod hadoop_config;
 mod hdfs;
@@ -51,6 +51,14 @@ pub struct Entry {
     pub modified: u64,
 }
 
+/// What decides whether a region server can take files from an HDFS folder, or move them into it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FolderTraits {
+    /// Users outside its group cannot pass through it.
+    pub is_closed: bool,
+    pub is_in_encryption_zone: bool,
+}
+
 /// An open file, read by position from any thread.
 pub trait ReadAt: Send + Sync {
     fn size(&self) -> u64;
@@ -97,6 +105,16 @@ trait FileSystem: Send + Sync {
     fn sync_folder(&self, path: &str) -> io::Result<()>;
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
 
+    /// Where the file system tells.
+    fn folder_traits(&self, _path: &str) -> io::Result<FolderTraits> {
+        Ok(FolderTraits::default())
+    }
+
+    /// Fails if the file system says that we cannot make files in this folder. It makes none.
+    fn check_writable(&self, _path: &str) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Lets another process act as us, where the file system asks for proof.
     fn delegation_token(&self) -> io::Result<Option<hdfs_native::Token>> {
         Ok(None)
@@ -118,7 +136,9 @@ pub struct Keytab {
 #[derive(Default)]
 pub struct Storage {
     config_folder: Option<PathBuf>,
-    config: OnceLock<HadoopConfig>,
+    config: Option<HadoopConfig>,
+    /// A cluster's settings, for the places that belong to no cluster.
+    fallback: OnceLock<HadoopConfig>,
     access: Access,
     keytab: Option<Keytab>,
     clients: Mutex<HashMap<String, Arc<dyn FileSystem>>>,
@@ -131,18 +151,22 @@ impl Storage {
     }
 
     pub(crate) fn with_config(&self, config: HadoopConfig) -> Self {
-        Self { config: config.into(), ..Self::new(None, self.access, self.keytab.clone()) }
+        Self { config: Some(config), ..Self::new(None, self.access, self.keytab.clone()) }
     }
 
     /// Uses a cluster's settings if none have been named for HDFS.
     pub fn fall_back_on(&self, config: &HadoopConfig) {
-        if self.config().is_ok_and(|own| own.iter().next().is_none()) {
-            let _ = self.config.set(config.clone());
-        }
+        self.fallback.get_or_init(|| config.clone());
     }
 
-    pub(crate) fn config(&self) -> Result<HadoopConfig> {
-        match (self.config.get(), &self.config_folder) {
+    fn config(&self) -> Result<HadoopConfig> {
+        let named = self.named_config()?;
+        Ok(self.fallback.get().filter(|_| named.iter().next().is_none()).cloned().unwrap_or(named))
+    }
+
+    /// Without the fallback, which no other cluster may inherit.
+    pub(crate) fn named_config(&self) -> Result<HadoopConfig> {
+        match (&self.config, &self.config_folder) {
             (Some(config), _) => Ok(config.clone()),
             (None, Some(folder)) => HadoopConfig::load(folder),
             (None, None) => HadoopConfig::from_environment(),

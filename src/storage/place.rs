@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
-use super::{Access, Entry, FileSystem, NewFile, ReadAt};
+use super::{Access, Entry, FileSystem, FolderTraits, NewFile, ReadAt};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -158,6 +158,20 @@ impl Place {
     /// Makes a file as private as a new one.
     pub(crate) fn restrict(&self) -> Result<()> {
         self.system.set_mode(&self.path, self.access.file_mode()).map_err(self.failed("restrict access to"))
+    }
+
+    pub(crate) fn folder_traits(&self) -> Result<FolderTraits> {
+        self.system.folder_traits(&self.path).map_err(self.failed("look at"))
+    }
+
+    /// This place, and each folder above it.
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), Self::parent)
+    }
+
+    /// Fails if HDFS says that we cannot make files in this folder, which must exist.
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        self.system.check_writable(&self.path).map_err(self.failed("write to"))
     }
 
     pub(crate) fn delegation_token(&self) -> Result<Option<hdfs_native::Token>> {

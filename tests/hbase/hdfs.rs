@@ -28,7 +28,7 @@ fn a_build_reads_from_hdfs_and_streams_into_it() {
     CLUSTER.ask(&["copy-out", "/user/alice/streamed", &shell.path("copied")]);
     shell.run("diff -r local/table copied/table").ok();
     assert_eq!(shell.run("hfilegen inspect --check $HOME_URL/streamed").ok().lines().len(), 5);
-    assert!(listing(&CLUSTER, "/user/alice/streamed").iter().all(|entry| ["600", "700"].contains(&entry[1].as_str())));
+    assert!(listing(&CLUSTER, "/user/alice/streamed").iter().all(|entry| ["600", "711"].contains(&entry[1].as_str())));
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn an_upload_that_fails_publishes_nothing_and_goes_on_later() {
 fn access_is_private_unless_the_group_is_let_in() {
     let shell = CLUSTER.shell();
     shell.run(&format!("{BUILD} --out out; hfilegen upload out $HOME_URL/shared/day --group-access")).ok();
-    assert!(listing(&CLUSTER, "/user/alice/shared").iter().all(|entry| ["660", "770"].contains(&entry[1].as_str())));
+    assert!(listing(&CLUSTER, "/user/alice/shared").iter().all(|entry| ["660", "771"].contains(&entry[1].as_str())));
     shell
         .run(&format!("hfilegen upload out {}/user/bob/day", CLUSTER.hdfs))
         .fails(3, &["Permission denied", "/user/bob"]);

@@ -26,11 +26,15 @@ fn kerberos_at_every_protection_level_from_a_ticket_cache_and_a_keytab() {
 
         shell.run(&format!("kinit -kt {kdc}/alice.keytab alice")).ok();
         load_a_new_table(&shell, &cluster, "by_ticket", "");
+        // The master's principal has its name, and not the address by which we know it.
+        let master = cluster.setting("hbase.masters").replace("localhost", "127.0.0.1");
+        cluster.write_conf(&shell, "by_address", &[("hbase.zookeeper.quorum", ""), ("hbase.masters", &master)]);
+        shell.run("hfilegen get --cluster by_address --table by_ticket --key '~new'").ok();
         shell
             .run(&format!(
                 "kinit -kt {kdc}/bob.keytab bob; hfilegen load out --cluster $CONF --staging hdfs:///user/bob/x"
             ))
-            .fails(3, &["AccessDenied"]);
+            .fails(2, &["AccessDenied"]);
     }
 }
 

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 use super::{ROOT, Shell};
 
@@ -78,6 +79,16 @@ impl Drop for Java {
     }
 }
 
+/// Waits for what a cluster does in its own time.
+#[track_caller]
+pub fn await_that(what: &str, mut is_so: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_so() {
+        assert!(started.elapsed() < Duration::from_secs(120), "it never came about that {what}");
+        std::thread::sleep(Duration::from_millis(300));
+    }
+}
+
 pub struct Cluster {
     java: Java,
     pub folder: String,
@@ -112,6 +123,25 @@ impl Cluster {
         Self { java, conf: format!("{folder}/conf"), hdfs: greeting[0].clone(), folder, version: version.into() }
     }
 
+    fn site(&self) -> String {
+        fs::read_to_string(format!("{}/hbase-site.xml", self.conf)).unwrap()
+    }
+
+    /// A value in the clients' config.
+    pub fn setting(&self, name: &str) -> String {
+        self.site().split_once(&format!("<name>{name}</name><value>")).unwrap().1.split_once('<').unwrap().0.into()
+    }
+
+    /// Writes the clients' config to the shell's `folder`, with some settings changed. An empty value takes one out.
+    pub fn write_conf(&self, shell: &Shell, folder: &str, changes: &[(&str, &str)]) {
+        let mut site = self.site();
+        for (name, value) in changes {
+            let property = format!("<property><name>{name}</name><value>{value}</value></property></configuration>");
+            site = site.replace(&format!("<name>{name}<"), "<name>unused<").replace("</configuration>", &property);
+        }
+        shell.write(&format!("{folder}/hbase-site.xml"), site);
+    }
+
     /// A shell of the user alice, who is no superuser. `$HOME_URL` is her folder, and `hbase` is HBase's own command.
     pub fn shell(&self) -> Shell {
         let shell =
@@ -122,4 +152,11 @@ impl Cluster {
             .with("BASH_FUNC_hbase%%", hbase)
             .with("HBASE_VERSION", &self.version)
     }
+}
+
+/// Writes `in/0`: `rows` rows with the keys `k0000`, `k0001` and so on. `$SOURCE` is the flags that read it.
+pub fn with_rows(shell: Shell, rows: usize) -> Shell {
+    let column = |name: char| super::texts((0..rows).map(|row| format!("{name}{row:04}")));
+    shell.parquet("in/0", &[("k", column('k')), ("v", column('v'))]);
+    shell.with("SOURCE", "in --rowkey ${k} --columns v")
 }

@@ -288,7 +288,9 @@ impl Pen<'_> {
             if !(0..i64::MAX).contains(&key.timestamp) || key.kind == CellKind::Maximum {
                 return Err(invalid_cell(*key, "needs a real kind, and a timestamp from 0 to below 2^63 - 1"));
             }
-            totals.min_timestamp = totals.min_timestamp.min(key.timestamp);
+            // These hide all that is older, so a read of any earlier time must not skip the file.
+            let reaches_back = matches!(key.kind, CellKind::DeleteColumn | CellKind::DeleteFamily);
+            totals.min_timestamp = totals.min_timestamp.min(if reaches_back { 0 } else { key.timestamp });
             totals.max_timestamp = totals.max_timestamp.max(key.timestamp);
             totals.family_deletes += u64::from(key.kind.deletes_family());
             if key.kind == CellKind::Put {

@@ -150,8 +150,10 @@ public final class HFileJudge {
     require(file.isBulkLoadResult(), "the bulk-load mark");
     requireSame(cells.get(0), reader.getFirstKey().get(), false);
     requireSame(cells.get(cells.size() - 1), reader.getLastKey().get(), false);
-    require(file.getMinimumTimestamp().getAsLong() == cells.stream().mapToLong(Cell::getTimestamp).min().getAsLong(), "the time range");
-    require(file.getMaximumTimestamp().getAsLong() == cells.stream().mapToLong(Cell::getTimestamp).max().getAsLong(), "the time range");
+    TimeRangeTracker times = TimeRangeTracker.create(TimeRangeTracker.Type.NON_SYNC);
+    cells.forEach(times::includeTimestamp);
+    require(file.getMinimumTimestamp().getAsLong() == times.getMin(), "the time range");
+    require(file.getMaximumTimestamp().getAsLong() == times.getMax(), "the time range");
 
     HFileScanner scanner = reader.getHFileReader().getScanner(base, false, true);
     boolean more = scanner.seekTo();

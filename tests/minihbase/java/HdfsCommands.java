@@ -14,6 +14,7 @@ final class HdfsCommands {
     loop.on("copy-out", args -> fs.copyToLocalFile(false, new Path(args[0]), new Path(args[1]), true));
     loop.on("delete", args -> fs.delete(new Path(args[0]), true));
     loop.on("open-to-all", args -> openToAll(fs, fs.getFileStatus(new Path(args[0]))));
+    loop.on("set-mode", args -> fs.setPermission(new Path(args[0]), new FsPermission(args[1])));
     loop.on("list", args -> list(loop, fs, new Path(args[0])));
     // Flips one byte and keeps length and owner, so that only a digest can tell.
     loop.on("damage", args -> {

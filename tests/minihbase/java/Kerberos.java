@@ -1,7 +1,6 @@
 import java.io.File;
 import java.util.List;
 import org.apache.hadoop.conf.Configuration;
-import org.apache.hadoop.hbase.security.access.AccessController;
 import org.apache.hadoop.hbase.security.token.TokenProvider;
 import org.apache.hadoop.security.UserGroupInformation;
 
@@ -28,11 +27,8 @@ final class Kerberos {
     site.setBoolean("dfs.block.access.token.enable", true);
     site.setBoolean("ignore.secure.ports.for.testing", true);
 
-    String guard = AccessController.class.getName();
-    site.setBoolean("hbase.security.authorization", true);
-    site.set("hbase.coprocessor.master.classes", guard);
-    site.set("hbase.coprocessor.regionserver.classes", guard);
-    site.set("hbase.coprocessor.region.classes", guard + "," + TokenProvider.class.getName());
+    ProductionCommands.configure(dir, site, List.of("acls"));
+    ProductionCommands.addCoprocessor(site, "region", TokenProvider.class);
     UserGroupInformation.setConfiguration(site);
     UserGroupInformation.loginUserFromKeytab(PRINCIPAL, keytab);
   }

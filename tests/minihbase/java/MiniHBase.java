@@ -12,16 +12,19 @@ import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hbase.HBaseConfiguration;
 import org.apache.hadoop.hbase.LocalHBaseCluster;
 import org.apache.hadoop.hbase.zookeeper.MiniZooKeeperCluster;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.security.UserGroupInformation;
 
 /**
- * Usage: MiniHBase DIR [NAME=VALUE]... [kerberos=PROTECTION] [hdfs-only] [ha] [detached]
+ * Usage: MiniHBase DIR [NAME=VALUE]... [kerberos=PROTECTION] [clock=MILLISECONDS] [WORD]...
  *
  * <p>Without Kerberos, HDFS belongs to the user hdfs and HBase runs as hbase, so neither HBase nor
- * a client is the superuser. "ha" gives HDFS two NameNodes; "detached" ignores standard input.
+ * a client is the superuser. "clock" is how far HBase's clock is ahead of the host's. The words:
+ * "hdfs-only"; "ha" gives HDFS two NameNodes; "detached" ignores standard input; "acls" and "labels" guard the cells;
+ * "zone" puts HBase's files in an encryption zone, and "viewfs" behind a mount table.
  */
 public final class MiniHBase {
   private static final String NAME_SERVICE = "ns1";
@@ -50,6 +53,7 @@ public final class MiniHBase {
 
     boolean secure = site.get("kerberos") != null;
     if (secure) Kerberos.enable(dir, site, site.get("kerberos"));
+    ProductionCommands.configure(dir, site, options);
     UserGroupInformation superuser = secure ? UserGroupInformation.getLoginUser() : UserGroupInformation.createRemoteUser("hdfs");
     MiniDFSCluster hdfs = superuser.doAs(
         (PrivilegedExceptionAction<MiniDFSCluster>) () -> startHdfs(dir, site, options.contains("ha")));
@@ -64,10 +68,13 @@ public final class MiniHBase {
     fs.setPermission(new Path("/tmp"), new FsPermission((short) 01777));
     HdfsCommands.register(loop, hdfs, fs, superuser);
     LoadTrap.register(loop);
+    CallWatcher.register(loop);
+    if (options.contains("zone")) ProductionCommands.makeZone(hdfs, (DistributedFileSystem) fs);
 
     if (!options.contains("hdfs-only")) {
-      LocalHBaseCluster hbase = startHBase(dir, site);
+      LocalHBaseCluster hbase = startHBase(dir, site, options.contains("viewfs"));
       new TableCommands(loop, hbase);
+      ProductionCommands.register(loop, hbase);
     }
     File conf = new File(dir, "conf");
     conf.mkdirs();
@@ -104,6 +111,7 @@ public final class MiniHBase {
     conf.set("hbase.crypto.keyprovider", "org.apache.hadoop.hbase.io.crypto.KeyProviderForTesting");
     conf.setInt("hbase.lease.recovery.first.pause", 200);
     for (Map.Entry<String, String> setting : site) conf.set(setting.getKey(), setting.getValue());
+    ProductionCommands.addCoprocessor(conf, "region", CallWatcher.class);
     return conf;
   }
 
@@ -127,11 +135,16 @@ public final class MiniHBase {
     return hdfs;
   }
 
-  private static LocalHBaseCluster startHBase(File dir, Configuration site) throws Exception {
+  private static LocalHBaseCluster startHBase(File dir, Configuration site, boolean viewfs) throws Exception {
     int port = new MiniZooKeeperCluster(serverConfiguration(dir, site)).startup(new File(dir, "zookeeper"));
     site.set("hbase.zookeeper.quorum", "127.0.0.1");
     site.setInt("hbase.zookeeper.property.clientPort", port);
     site.set("hbase.rootdir", site.get("fs.defaultFS") + "/user/hbase/root");
+    if (viewfs) {
+      site.set("fs.viewfs.mounttable.mini.link./user", site.get("fs.defaultFS") + "/user");
+      site.set("hbase.rootdir", "viewfs://mini/user/hbase/root");
+      site.set("hbase.wal.dir", site.get("fs.defaultFS") + "/user/hbase/wal");
+    }
     LocalHBaseCluster hbase = new LocalHBaseCluster(serverConfiguration(dir, site), 1, 2);
     hbase.startup();
     site.set("hbase.masters", "localhost:" + hbase.getActiveMaster().getServerName().getPort());

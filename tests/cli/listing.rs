@@ -134,6 +134,11 @@ fn of_a_streaming_sink_only_the_files_in_its_log_are_read() {
     }
 
     let refused = |words| shell.refuses(&format!("t {BY_ID}"), 1, &[words]);
+    for other_writers in ["t/_SUCCESS", "t/h=9/000000_0"] {
+        shell.write(other_writers, "text");
+        refused("a job other than the stream");
+        shell.run(&format!("rm {other_writers}")).ok();
+    }
     shell.write("t/_spark_metadata/12", sink_log(&["h=8%253A00/part-e"]));
     refused("batch 11 is missing");
     shell.write("t/_spark_metadata/11", "v2\n");

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use super::formats::HOW_TO_EXPORT;
-use super::{Folder, Found, Listing, folder_of, upwards};
+use super::{Folder, Found, Listing, SUCCESS, folder_of, upwards};
 use crate::source::partition::is_partition_folder;
 use crate::storage::Place;
 use crate::{Error, Result};
@@ -31,8 +31,10 @@ pub(super) fn drop_uncommitted(listing: &mut Listing) -> Result<()> {
             let is_orphan = |found: &mut Found| {
                 !committed.contains(&found.entry.name) && upwards(&found.place.to_string()).any(|above| above == url)
             };
-            let orphans = listing.files.extract_if(.., is_orphan);
-            listing.skipped.extend(orphans.map(|found| format!("{}: {SPARK_LOG} does not list it", found.place)));
+            for orphan in listing.files.extract_if(.., is_orphan).collect::<Vec<_>>() {
+                refuse_other_writer(listing, &orphan)?;
+                listing.skipped.push(format!("{}: {SPARK_LOG} does not list it", orphan.place));
+            }
         } else if folder.hidden.iter().any(|entry| is_record(&entry.name)) {
             transactions.insert(url.as_str(), Transactions::read(folder)?);
         }
@@ -48,6 +50,21 @@ pub(super) fn drop_uncommitted(listing: &mut Listing) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// What another writer has added to a sink's folder is part of the table for Hive, and not for Spark.
+fn refuse_other_writer(listing: &Listing, orphan: &Found) -> Result<()> {
+    let url = orphan.place.to_string();
+    let mut marks = upwards(&url).filter_map(|above| listing.folders.get(above)).flat_map(|folder| &folder.hidden);
+    // The sink itself never writes `_SUCCESS`.
+    if orphan.entry.name.starts_with("part-") && marks.all(|mark| mark.name != SUCCESS) {
+        return Ok(());
+    }
+    let problem = format!(
+        "{SPARK_LOG} does not list it, and a job other than the stream has written here, so Hive and Spark may see \
+        different rows. {HOW_TO_EXPORT}"
+    );
+    Err(Error::export(&url, problem))
 }
 
 #[derive(Deserialize)]

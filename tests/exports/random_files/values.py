@@ -177,7 +177,8 @@ def values(rng: Random, kind: Any, can: Abilities) -> Callable[[], Any]:
     """With NULLs, runs and repeats."""
     draw, nulls = plain_values(rng, kind, can), rng.choice([0, 0, 0, 0.02, 0.2, 0.5, 0.9, rng.choice([0, 1])])
     pool = [draw() for _ in range(rng.choice([0, 0, 0, 1, 3, 40]))]
-    stays, last = rng.choice([0, 0, 0, 0.7, 0.99]), []
+    stays = rng.choice([0, 0, 0, 0.7, 0.99])
+    last: list[Any] = []
 
     def value() -> Any:
         if not last or rng.random() >= stays:

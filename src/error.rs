@@ -79,6 +79,7 @@ impl Error {
     pub fn fault(&self) -> Fault {
         match self {
             Self::Setting { .. } | Self::NoSuchInput { .. } | Self::Refused { .. } => Fault::Usage,
+            Self::Io { cause, .. } if cause.kind() == io::ErrorKind::Unsupported => Fault::Usage,
             Self::Io { .. }
             | Self::Cluster { .. }
             | Self::Interrupted

@@ -168,11 +168,9 @@ impl Copy<'_> {
 }
 
 fn is_worth_retrying(error: &Error) -> bool {
-    use io::ErrorKind::{PermissionDenied, QuotaExceeded, StorageFull, Unsupported};
+    use io::ErrorKind::{PermissionDenied, QuotaExceeded, StorageFull};
     match error {
-        Error::Io { cause, .. } => {
-            !matches!(cause.kind(), PermissionDenied | QuotaExceeded | StorageFull | Unsupported)
-        }
+        Error::Io { cause, .. } if matches!(cause.kind(), PermissionDenied | QuotaExceeded | StorageFull) => false,
         other => other.fault() == Fault::Environment && !matches!(other, Error::Interrupted),
     }
 }

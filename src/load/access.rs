@@ -46,26 +46,17 @@ impl Destination<'_> {
 
 /// Fails if HDFS would refuse our files in this folder, which need not exist yet. Nothing is written.
 pub(super) fn check_staging(staging: &Place) -> Result<()> {
-    let check = || {
-        for folder in staging.ancestors() {
-            if folder.entry()?.is_none() {
-                continue;
-            }
-            if folder.folder_traits()?.is_in_encryption_zone {
-                let problem = format!(
-                    "{folder} is in an HDFS encryption zone, where hfilegen cannot write. Give a folder outside it, \
-                    from which the servers copy, or use `hfilegen put`"
-                );
-                return Err(Error::setting("--staging", problem));
-            }
-            return folder.check_writable();
+    for folder in staging.ancestors() {
+        if folder.entry()?.is_some() {
+            return folder.check_writable().map_err(|error| match &error {
+                Error::Io { cause, .. } if cause.kind() == ErrorKind::PermissionDenied => {
+                    Error::setting("--staging", error)
+                }
+                _ => error,
+            });
         }
-        Ok(())
-    };
-    check().map_err(|error| match &error {
-        Error::Io { cause, .. } if cause.kind() == ErrorKind::PermissionDenied => Error::setting("--staging", error),
-        _ => error,
-    })
+    }
+    Ok(())
 }
 
 fn family_names(table: &Table) -> Vec<&str> {

@@ -1,18 +1,21 @@
 //! Staged files into a table's regions, which may split, move and fail over meanwhile.
 
+mod handover;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use self::handover::{Handover, with_closed_folders};
 use super::check::Checked;
 use super::{Load, Site};
 use crate::build::{FileManifest, Manifest};
-use crate::hbase::{BulkLoad, Cluster, Loaded, Refusal, TableClient};
+use crate::hbase::{BulkLoad, Cluster, Loaded, TableClient};
 
 use crate::regions::{KeyRange, region_of};
 use crate::storage::Place;
 use crate::upload::{hidden_folder, upload_some};
 use crate::words::Binary;
-use crate::{Error, Result, Unit, in_parallel};
+use crate::{Result, Unit, in_parallel};
 
 /// In a staged copy: re-cut files, and the tokens of loads in progress. HBase's own loader skips it.
 pub(super) const WORK_FOLDER: &str = ".loading";
@@ -55,43 +58,6 @@ pub(super) fn end_earlier_loads(table: &TableClient, staging: &Place) -> Result<
         folder.remove()?;
     }
     Ok(())
-}
-
-/// How a region server gets our files into HBase's own staging folder.
-enum Handover {
-    /// To this folder, from which we fetch back what a failed call leaves there.
-    Move(Place),
-    /// HBase's files are on S3, viewfs or another file system that we cannot reach.
-    Copy,
-    /// HDFS moves no file into an encryption zone.
-    CopyIntoZone,
-}
-
-impl Handover {
-    fn of(cluster: &Cluster, token: &str) -> Self {
-        let folder = cluster.storage.place(token).ok().filter(|folder| !folder.is_local());
-        match folder.and_then(|folder| Some((folder.folder_traits().ok()?, folder))) {
-            Some((traits, _)) if traits.is_in_encryption_zone => Self::CopyIntoZone,
-            Some((_, folder)) => Self::Move(folder),
-            None => Self::Copy,
-        }
-    }
-}
-
-/// Under quotas a server sizes each file as its own user, and calls it a quota's refusal if it cannot get at one.
-fn with_closed_folders(mut error: Error, file: &Place) -> Error {
-    if let Error::Refused { cause: Refusal::SpaceQuota, problem, .. } = &mut error {
-        let is_closed = |folder: &Place| folder.folder_traits().is_ok_and(|traits| traits.is_closed);
-        let closed: Vec<String> = file.ancestors().skip(1).filter(is_closed).map(|folder| folder.to_string()).collect();
-        if !closed.is_empty() {
-            *problem += &format!(
-                "\nUnder quotas, HBase's own user must be able to pass through the folders above the files: \
-                hdfs dfs -chmod go+x {}",
-                closed.join(" ")
-            );
-        }
-    }
-    error
 }
 
 pub(super) fn remove_work_folder(staging: &Place) -> Result<()> {
@@ -167,7 +133,9 @@ impl Load<'_> {
         end_earlier_loads(table, &work)?;
         let mut bulk = table.prepare_bulk_load()?;
         let token = percent_encoding::utf8_percent_encode(&bulk.token, percent_encoding::NON_ALPHANUMERIC).to_string();
-        token_folder(&work, table, table.cluster.id()?).join(&token).create_folder()?;
+        let tokens = token_folder(&work, table, table.cluster.id()?);
+        tokens.join(&token).create_folder()?;
+        let handover = Handover::find(table.cluster, &bulk.token, &tokens.join(&token))?;
         let delegation = work.delegation_token()?;
         delegation.iter().for_each(|token| bulk.delegate(token));
 
@@ -181,7 +149,7 @@ impl Load<'_> {
             table,
             number,
             bulk: &bulk,
-            handover: Handover::of(table.cluster, &bulk.token),
+            handover,
             work: &work,
             copies_originals: staging.is_none(),
             still_our_turn,
@@ -306,16 +274,7 @@ impl Rounds<'_> {
                 let _ = place.restrict();
             }
             if item.refused_since.is_some_and(|since| since.elapsed() > REFUSALS_BORNE_FOR) {
-                let likeliest = match self.handover {
-                    Handover::CopyIntoZone => {
-                        "HBase's files are in an HDFS encryption zone, so the server must be able \
-                        to use the zone's key as the loading user. `hfilegen put` needs no key"
-                    }
-                    _ => {
-                        "Most often the file is not the loading user's own, or the server lacks its codec, or the URL \
-                        is not spelled as in hbase.rootdir"
-                    }
-                };
+                let likeliest = self.handover.likeliest_causes();
                 let problem =
                     format!("HBase refuses {place} and gives no reason; the region server's log has it. {likeliest}");
                 return Err(self.table.cluster.error(format_args!("load into {}", self.table.name), problem));

@@ -16,7 +16,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
 use super::read_ahead::ReadAhead;
-use super::{Entry, FileSystem, FolderTraits, HadoopConfig, Keytab, NewFile, ReadAt};
+use super::{Entry, FileSystem, HadoopConfig, Keytab, NewFile, ReadAt};
 use crate::size::MIB;
 use crate::{Error, Result};
 
@@ -182,11 +182,8 @@ impl FileSystem for Hdfs {
         wait(CALL_LIMIT, self.client.set_permission(path, mode))
     }
 
-    fn folder_traits(&self, path: &str) -> io::Result<FolderTraits> {
-        // The NameNode sends this among the permission's bits.
-        const ENCRYPTED: u16 = 1 << 13;
-        let mode = wait(CALL_LIMIT, self.client.get_file_info(path))?.permission;
-        Ok(FolderTraits { is_closed: mode & 0o001 == 0, is_in_encryption_zone: mode & ENCRYPTED != 0 })
+    fn is_closed(&self, path: &str) -> bool {
+        wait(CALL_LIMIT, self.client.get_file_info(path)).is_ok_and(|status| status.permission & 0o001 == 0)
     }
 
     fn check_writable(&self, path: &str) -> io::Result<()> {

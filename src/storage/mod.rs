@@ -51,14 +51,6 @@ pub struct Entry {
     pub modified: u64,
 }
 
-/// What decides whether a region server can take files from an HDFS folder, or move them into it.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct FolderTraits {
-    /// Users outside its group cannot pass through it.
-    pub is_closed: bool,
-    pub is_in_encryption_zone: bool,
-}
-
 /// An open file, read by position from any thread.
 pub trait ReadAt: Send + Sync {
     fn size(&self) -> u64;
@@ -105,9 +97,9 @@ trait FileSystem: Send + Sync {
     fn sync_folder(&self, path: &str) -> io::Result<()>;
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
 
-    /// Where the file system tells.
-    fn folder_traits(&self, _path: &str) -> io::Result<FolderTraits> {
-        Ok(FolderTraits::default())
+    /// Whether it is known that users outside its group cannot pass through this folder.
+    fn is_closed(&self, _path: &str) -> bool {
+        false
     }
 
     /// Fails if the file system says that we cannot make files in this folder. It makes none.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 
-use super::{Access, Entry, FileSystem, FolderTraits, NewFile, ReadAt};
+use super::{Access, Entry, FileSystem, NewFile, ReadAt};
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -160,8 +160,9 @@ impl Place {
         self.system.set_mode(&self.path, self.access.file_mode()).map_err(self.failed("restrict access to"))
     }
 
-    pub(crate) fn folder_traits(&self) -> Result<FolderTraits> {
-        self.system.folder_traits(&self.path).map_err(self.failed("look at"))
+    /// Whether HDFS keeps users outside its group from passing through this folder.
+    pub(crate) fn is_closed(&self) -> bool {
+        self.system.is_closed(&self.path)
     }
 
     /// This place, and each folder above it.

@@ -214,8 +214,9 @@ fn files_are_copied_into_an_encryption_zone() {
     assert_loaded(&shell, &cluster, "zoned");
     assert!(cluster.ask(&["list", "/user/alice/bulk"]).iter().all(|entry| !entry.contains("/zoned/d/")));
 
+    cluster.ask(&["set-mode", "/user/hbase", "777"]);
     let inside = "hfilegen run $SOURCE --table zoned --work work --cluster $CONF --staging hdfs:///user/hbase/bulk";
-    shell.run(inside).fails(2, &["/user/hbase is in an HDFS encryption zone"]);
+    shell.run(inside).fails(2, &["/user/hbase/bulk", "in an HDFS encryption zone"]);
 }
 
 #[test]

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use super::convert::{Clock, Stored};
+use super::convert::Stored;
+use super::times::Clock;
 
-use super::guard::{Decoded, Guarded};
+use super::guard::{Decoded, Guarded, Undecodable};
 use super::{orc, parquet};
 use crate::storage::{Place, ReadAt};
 use crate::value::Zone;
@@ -14,6 +15,9 @@ use crate::{Error, Result};
 
 /// Levels of arrays, maps and structs within one another.
 pub(super) const MAX_NESTING: usize = 64;
+pub(super) const MAX_ROW_BYTES: u64 = 512 << 20;
+/// The bytes that one decoded value counts for, besides those of a string.
+pub(super) const VALUE_WEIGHT: u64 = 8;
 
 /// What decoding one column of one part takes.
 #[derive(Clone, Copy, Default)]
@@ -30,8 +34,24 @@ pub(super) type Decoder = Box<dyn FnMut() -> Decoded<Option<Vec<ArrayRef>>> + Se
 pub(super) trait Format: Send + Sync {
     fn costs(&self, part: usize) -> Vec<Cost>;
 
-    /// `columns` rise, and there is at least one.
-    fn open(&self, file: Arc<Guarded>, part: usize, columns: &[usize], batch_rows: usize) -> Decoded<(Decoder, Clock)>;
+    fn open(&self, file: Arc<Guarded>, request: &Request) -> Decoded<(Decoder, Clock)>;
+
+    /// Whether decoding notices any change to the data.
+    fn has_checksums(&self, file: &Guarded) -> Decoded<bool>;
+}
+
+/// What to decode, and within which bounds.
+pub(super) struct Request<'a> {
+    pub part: usize,
+    /// Rising; at least one.
+    pub columns: &'a [usize],
+    pub batch_rows: usize,
+    /// A batch that would take more is [`Undecodable::LargeRows`].
+    pub batch_bytes: u64,
+    /// A page, or dictionaries, that would take more are [`Undecodable::LargeBlock`].
+    pub block_bytes: u64,
+    /// For a writer that does not name its own.
+    pub stated_zone: Option<&'a Zone>,
 }
 
 pub(super) struct Footer {
@@ -58,6 +78,10 @@ impl Footer {
                 Err(Error::export(&file.place, problem))
             }
         }?;
+        file.decode(|| match footer.columns.iter().any(|(_, stored)| stored.nesting() > MAX_NESTING) {
+            true => Err(Undecodable::too_deep()),
+            false => Ok(()),
+        })?;
         Ok((file, footer))
     }
 

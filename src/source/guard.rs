@@ -1,4 +1,4 @@
-//! Keeps a decoder's panics from the user, and tells a damaged file from a failing disk or network.
+//! Keeps a decoder's panics from the user, and tells a damaged file from an unsupported one or a failing disk.
 
 use std::cell::Cell;
 use std::fmt::Display;
@@ -9,15 +9,58 @@ use std::sync::{Arc, Mutex, Once};
 
 use bytes::Bytes;
 
+use super::footer::{MAX_NESTING, MAX_ROW_BYTES};
+use crate::size::Size;
 use crate::storage::{Place, ReadAt};
 use crate::{Error, Result, lock};
 
-/// Why a library could not decode something.
-pub(super) struct Undecodable(pub String);
+/// Why something could not be decoded.
+pub(super) enum Undecodable {
+    Damaged(String),
+    /// It may well be sound.
+    Unsupported(String),
+    /// The rows of one batch take at least so many bytes, which is more than is allowed.
+    LargeRows(u64),
+    /// Likewise a page, or a stripe's dictionaries.
+    LargeBlock(u64),
+}
 
 impl<E: Display> From<E> for Undecodable {
     fn from(cause: E) -> Self {
-        Self(cause.to_string())
+        Self::Damaged(cause.to_string())
+    }
+}
+
+impl Undecodable {
+    pub fn too_deep() -> Self {
+        Self::Unsupported(format!("its types are nested over {MAX_NESTING} deep"))
+    }
+
+    fn at(self, place: &Place) -> Error {
+        let too_large = |what: &str, bytes: u64, factor: u64| {
+            let (size, needed) = (Size(bytes), Size((bytes.min(1 << 40) * factor).next_multiple_of(64 << 20)));
+            let problem =
+                format!("{place} has {what} of {size} or more, which is too large for it; give {needed} or more");
+            Error::setting("--memory", problem)
+        };
+        match self {
+            Self::Damaged(problem) => {
+                Error::damaged(place, format!("{}. Export it again", problem.trim_end_matches('.')))
+            }
+            Self::Unsupported(problem) => Error::export(
+                place,
+                format!("{problem}, which is not supported. The file may well be sound: export it again without that"),
+            ),
+            Self::LargeRows(bytes) if bytes > MAX_ROW_BYTES => Error::export(
+                place,
+                format!(
+                    "it has a row of over {}, which is too large. Leave its column out with --exclude",
+                    Size(MAX_ROW_BYTES)
+                ),
+            ),
+            Self::LargeRows(bytes) => too_large("a row", bytes, 24),
+            Self::LargeBlock(bytes) => too_large("a page or dictionary", bytes, 6),
+        }
     }
 }
 
@@ -53,12 +96,12 @@ impl Guarded {
 
         let problem = match outcome {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(Undecodable(problem))) => problem,
+            Ok(Err(problem)) => problem,
             Err(_) => "its data does not decode".into(),
         };
         Err(match lock(&self.failure).take() {
             Some(cause) => self.place.failed("read")(cause),
-            None => Error::damaged(&self.place, format!("{}. Export it again", problem.trim_end_matches('.'))),
+            None => problem.at(&self.place),
         })
     }
 }

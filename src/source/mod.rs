@@ -6,13 +6,17 @@ mod filter;
 mod footer;
 mod guard;
 mod listing;
+mod nested;
 mod orc;
 mod parquet;
+mod part;
 mod partition;
 mod reader;
 mod schema;
+mod times;
+mod writers;
 
 pub use convert::Calendar;
 pub use export::{Export, ExportColumn, ExportFile, ScanOptions};
-pub(crate) use filter::Filter;
+
 pub(crate) use reader::{Batch, PLACES, Reader, Sampling};

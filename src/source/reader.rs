@@ -7,23 +7,22 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, UInt32Array};
 
-use super::convert::{Clock, Converter, Form};
+use super::convert::{Converter, Form};
 use super::filter::Filter;
-use super::footer::{Decoder, Footer};
-use super::guard::{Decoded, Guarded};
+use super::footer::Footer;
+use super::guard::Decoded;
+use super::part::{Allowance, OpenFile, OpenPart};
 use super::schema::{column_names, identity};
+use super::times::Clock;
 use super::{Export, ExportFile};
 use crate::resources::Resources;
-use crate::size::{KIB, MIB};
+
 use crate::sort::SortSizes;
 use crate::storage::Storage;
 use crate::value::{Column, ColumnType, RowFaults, Zone};
 use crate::{Error, Progress, Result, lock};
-
-/// Dictionaries can make a batch far larger than its footer suggests; it is then handed out in slices.
-const MAX_BATCH_BYTES: usize = 2 * MIB;
 
 pub(crate) const PLACES: usize = 8;
 
@@ -75,28 +74,6 @@ pub(crate) enum Sampling {
     },
 }
 
-struct OpenFile {
-    number: usize,
-    file: Arc<Guarded>,
-    footer: Footer,
-    /// For each column of the export, its position in this file.
-    positions: Vec<Option<usize>>,
-    /// The positions to decode, rising.
-    decoded: Vec<usize>,
-}
-
-struct OpenPart {
-    file: Arc<OpenFile>,
-    decoder: Decoder,
-    clock: Clock,
-    /// Decoded, and not yet handed out.
-    pending: Vec<ArrayRef>,
-    next_row: u64,
-    end_row: u64,
-    /// Where a sample stops.
-    stop_row: u64,
-}
-
 enum Task {
     File(usize),
     Part { file: Arc<OpenFile>, part: usize, first_row: u64 },
@@ -119,6 +96,7 @@ pub(crate) struct Reader<'e> {
     sampling: Sampling,
     file_starts: Vec<u64>,
     max_active: usize,
+    allowance: Allowance,
     queue: Mutex<Queue>,
     changed: Condvar,
 }
@@ -141,6 +119,7 @@ impl<'e> Reader<'e> {
             }),
             zone: export.zone(),
             max_active: 1,
+            allowance: Allowance::new(1 << 30, 1),
             changed: Condvar::new(),
 
             export,
@@ -160,6 +139,7 @@ impl<'e> Reader<'e> {
     pub fn fit(&mut self, resources: &Resources) -> Result<SortSizes> {
         let (parts, sizes) = resources.share_out(self.memory_per_part())?;
         self.open_at_most(parts);
+        self.allowance = Allowance::new(resources.memory, parts);
         Ok(sizes)
     }
 
@@ -179,11 +159,12 @@ impl<'e> Reader<'e> {
                     parts.into_iter().rev().for_each(|part| queue.unopened.push_front(part));
                     continue;
                 }
-                Task::Part { file, part, first_row } => self.open_part(file, part, first_row)?,
+                Task::Part { file, part, first_row } => self.open_part(file, part, first_row),
                 Task::Decode(part) => part,
             };
-            let (file, clock, first_row) = (part.file.clone(), part.clock.clone(), part.next_row);
+            let (file, first_row) = (part.file.clone(), part.next_row);
             if let Some(arrays) = file.file.decode(|| part.next())? {
+                let clock = part.clock.clone();
                 turn.unfinished = Some(part);
                 drop(turn);
                 return file.file.decode(|| self.to_batch(&file, &clock, first_row, arrays)).map(Some);
@@ -251,7 +232,8 @@ impl<'e> Reader<'e> {
             ));
         };
         for (name, (_, stored)) in names.iter().zip(&mut footer.columns) {
-            if self.export.options.types.get(name) == Some(&ColumnType::Char) {
+            let is_text = matches!(stored.kind, ColumnType::String | ColumnType::Binary);
+            if is_text && self.export.options.types.get(name) == Some(&ColumnType::Char) {
                 stored.form = Form::Padded;
             }
         }
@@ -262,7 +244,8 @@ impl<'e> Reader<'e> {
         let mut decoded: Vec<usize> = self.wanted.iter().filter_map(|&column| positions[column]).collect();
         decoded.sort_unstable();
 
-        let file = Arc::new(OpenFile { number, file, footer, positions, decoded });
+        let stated_zone = self.export.options.time_zone.clone();
+        let file = Arc::new(OpenFile { number, file, footer, positions, decoded, stated_zone });
         let (mut tasks, mut first_row) = (Vec::new(), 0);
         for (part, &rows) in file.footer.part_rows.iter().enumerate() {
             let deciding_rows = if matches!(self.sampling, Sampling::Share { .. }) { 1 } else { rows };
@@ -274,23 +257,7 @@ impl<'e> Reader<'e> {
         Ok(tasks)
     }
 
-    fn open_part(&self, file: Arc<OpenFile>, part: usize, first_row: u64) -> Result<OpenPart> {
-        let rows = file.footer.part_rows[part];
-        let (decoder, clock) = file.file.decode(|| {
-            if file.decoded.is_empty() {
-                // Only partition columns are wanted, so only the number of rows matters.
-                let mut lens = (0..rows).step_by(1024).map(move |start| (rows - start).min(1024) as usize);
-                let count =
-                    move || Ok(lens.next().map(|len| vec![Arc::new(arrow::array::NullArray::new(len)) as ArrayRef]));
-                return Ok((Box::new(count) as Decoder, Clock { zone: None, is_java: false }));
-            }
-            let costs = file.footer.format.costs(part);
-            let row_bytes = file.decoded.iter().map(|&column| costs[column].bytes).sum::<u64>() / rows;
-            // A batch should stay in the cache, yet be worth the work that each column takes.
-            let batch_bytes = (file.decoded.len() * 2 * KIB).clamp(128 * KIB, MAX_BATCH_BYTES);
-            let batch_rows = (batch_bytes / row_bytes.max(1) as usize).clamp(1, 4096);
-            file.footer.format.open(file.file.clone(), part, &file.decoded, batch_rows)
-        })?;
+    fn open_part(&self, file: Arc<OpenFile>, part: usize, first_row: u64) -> OpenPart {
         let stop_row = match self.sampling {
             // The first rows may all fail the predicate, but the one at the place does not.
             Sampling::Heads { places, rows: wanted } if self.filter.is_some() => {
@@ -300,15 +267,7 @@ impl<'e> Reader<'e> {
             Sampling::Heads { rows: wanted, .. } => first_row + wanted,
             _ => u64::MAX,
         };
-        Ok(OpenPart {
-            file,
-            decoder,
-            clock,
-            pending: Vec::new(),
-            next_row: first_row,
-            end_row: first_row + rows,
-            stop_row,
-        })
+        OpenPart::new(file, part, first_row, stop_row, self.allowance)
     }
 
     fn to_batch(
@@ -339,9 +298,12 @@ impl<'e> Reader<'e> {
         for &at in &self.wanted {
             let (column, mut own_faults) = (&self.export.columns[at], RowFaults::default());
             columns[at] = match open.positions[at].and_then(|position| open.decoded.binary_search(&position).ok()) {
-                Some(i) => {
-                    converter.convert(&arrays[i], &open.footer.columns[open.decoded[i]].1, column.kind, &mut own_faults)
-                }
+                Some(i) => converter.convert(
+                    &arrays[i],
+                    &open.footer.columns[open.decoded[i]].1,
+                    column.kind,
+                    &mut own_faults,
+                )?,
                 None => (file.partition.get(&column.name).and_then(Option::as_deref))
                     .and_then(|text| Column::parse(column.kind, len, text, &self.zone))
                     .unwrap_or_else(|| Column::all_null(column.kind, len)),
@@ -371,44 +333,5 @@ impl Drop for Turn<'_, '_> {
             None => queue.active -= 1,
         }
         self.reader.changed.notify_all();
-    }
-}
-
-impl OpenPart {
-    fn next(&mut self) -> Decoded<Option<Vec<ArrayRef>>> {
-        if self.next_row >= self.stop_row {
-            return Ok(None);
-        }
-        if self.pending.is_empty() {
-            self.pending = (self.decoder)()?.unwrap_or_default();
-        }
-        let len = self.pending.first().map_or(0, |array| array.len());
-        let rows_left = self.end_row - self.next_row;
-        if (len == 0) != (rows_left == 0)
-            || len as u64 > rows_left
-            || self.pending.iter().any(|array| array.len() != len)
-        {
-            return Err("its data has another number of rows than its footer says".into());
-        }
-        if len == 0 {
-            return Ok(None);
-        }
-
-        let bytes_in = |rows: usize| -> usize {
-            let views = self.pending.iter().filter_map(|array| array.as_binary_view_opt());
-            views.map(|array| array.views()[..rows].iter().map(|&view| view as u32 as usize).sum::<usize>()).sum()
-        };
-        let mut rows = len;
-        while rows > 1 && bytes_in(rows) > MAX_BATCH_BYTES {
-            rows /= 2;
-        }
-        self.next_row += rows as u64;
-        if rows == len {
-            return Ok(Some(std::mem::take(&mut self.pending)));
-        }
-        let split = |array: &ArrayRef| (array.slice(0, rows), array.slice(rows, len - rows));
-        let head;
-        (head, self.pending) = self.pending.iter().map(split).unzip();
-        Ok(Some(head))
     }
 }

@@ -35,6 +35,7 @@ pub(super) struct FileFacts {
     /// Name, type and the memory that decoding takes.
     columns: Vec<(String, ColumnType, u64)>,
     writer_zone: Option<Zone>,
+    has_checksums: bool,
 }
 
 /// Tells one file from another, and from an older one at the same path.
@@ -50,7 +51,7 @@ impl FileFacts {
             return Err(not_a_plain_table(&found.place, "a Hive ACID table"));
         }
         let mut memory = vec![0; names.len()];
-        file.decode(|| {
+        let has_checksums = file.decode(|| {
             // No file has a trillion rows, and below that no total overflows.
             if footer.rows() >> 40 > 0 {
                 return Err("its row count is impossible".into());
@@ -58,7 +59,7 @@ impl FileFacts {
             for costs in (0..footer.part_rows.len()).map(|part| footer.format.costs(part)) {
                 memory.iter_mut().zip(costs).for_each(|(most, cost)| *most = cost.memory.max(*most));
             }
-            Ok(())
+            footer.format.has_checksums(&file)
         })?;
         let columns = names.into_iter().zip(&footer.columns).zip(memory);
         let partition =
@@ -73,6 +74,7 @@ impl FileFacts {
             },
             columns: columns.map(|((name, (_, stored)), memory)| (name, stored.kind, memory)).collect(),
             writer_zone: footer.writer_zone,
+            has_checksums,
         })
     }
 }
@@ -92,13 +94,17 @@ struct Seen {
     column: ExportColumn,
     first_file: usize,
     last_file: usize,
+    /// Why its declared type will not do for some file.
+    misfit: Option<String>,
 }
 
 impl Schema {
-    pub fn add(&mut self, FileFacts { file, columns, writer_zone }: FileFacts, options: &ScanOptions) {
+    pub fn add(&mut self, facts: FileFacts, options: &ScanOptions) {
+        let FileFacts { file, columns, writer_zone, has_checksums } = facts;
         if file.rows == 0 {
             return;
         }
+        self.files_without_checksums += u64::from(!has_checksums);
         let zone = self.writers_zone.get_or_insert(writer_zone.clone());
         if *zone != writer_zone {
             *zone = None;
@@ -108,20 +114,33 @@ impl Schema {
         for (name, kind, memory) in columns.into_iter().chain(partition) {
             let at = *self.positions.entry(name.clone()).or_insert(self.columns.len());
             if at == self.columns.len() {
-                self.columns.push(Seen { column: ExportColumn::new(&name), first_file: number, last_file: number });
+                let column = ExportColumn::new(&name);
+                self.columns.push(Seen { column, first_file: number, last_file: number, misfit: None });
             }
-            let Seen { column, first_file, last_file } = &mut self.columns[at];
+            let Seen { column, first_file, last_file, misfit } = &mut self.columns[at];
             *last_file = number;
             column.is_partition |= file.partition.contains_key(&name);
             column.decode_memory = column.decode_memory.max(memory);
 
             let (before, here) = (column.kind, &file.url);
+            if let Some(declared) = options.types.get(&name).filter(|_| kind != ColumnType::Unsupported) {
+                let declared = declared.as_read();
+                if !kind.converts_to(declared) {
+                    misfit
+                        .get_or_insert_with(|| format!("{here} has {kind}, and {declared} does not hold all of that"));
+                } else if kind == ColumnType::Instant && declared != kind && options.time_zone.is_none() {
+                    misfit
+                        .get_or_insert_with(|| format!("{here} has instants, which need --time-zone to be {declared}"));
+                }
+                continue;
+            }
             let there = self.files.get(*first_file).map_or(here, |first| &first.url);
             let mixes_clocks = before != kind
                 && [before, kind].iter().all(|kind| matches!(kind, ColumnType::Timestamp | ColumnType::Instant));
             let problem = match before.widen(kind) {
                 _ if kind == ColumnType::Unsupported => {
-                    format!("has a type that Hive does not have, in {here}. Leave it out with --exclude")
+                    column.kind = kind;
+                    format!("has a type that is not supported, in {here}. Leave it out with --exclude")
                 }
                 _ if mixes_clocks && options.time_zone.is_none() => {
                     format!(
@@ -129,7 +148,7 @@ impl Schema {
                     )
                 }
                 None => {
-                    format!("is {before} in {there} and {kind} in {here}, and no type holds both. Export them alike")
+                    format!("is {before} in {there} and {kind} in {here}, and no type holds both. Name one with --type")
                 }
                 Some(wider) => {
                     column.kind = wider;
@@ -140,7 +159,8 @@ impl Schema {
         }
 
         self.files.push(file);
-        for Seen { column, first_file, last_file } in self.columns.iter_mut().filter(|_| !options.allow_missing_columns)
+        for Seen { column, first_file, last_file, .. } in
+            self.columns.iter_mut().filter(|_| !options.allow_missing_columns)
         {
             if column.problem.is_none() && (*first_file > 0 || *last_file < number) {
                 let (has, lacks) =
@@ -160,18 +180,11 @@ impl Schema {
         for (name, &declared) in options.types.iter().filter(|_| !self.files.is_empty()) {
             let invalid = |problem: String| Error::setting(format_args!("source.types.{name}"), problem);
             let known = self.columns.iter().map(|seen| seen.column.name.as_str());
-            let column =
-                &mut columns[*self.positions.get(name).ok_or_else(|| invalid(unknown_name("column", name, known)))?];
-            let declared = declared.as_read();
-            let lacks_zone =
-                column.kind == ColumnType::Instant && declared != column.kind && options.time_zone.is_none();
-            if column.kind.widen(declared) != Some(declared) || lacks_zone {
-                return Err(invalid(format!(
-                    "the files have {}, and {declared} does not hold all of that",
-                    column.kind
-                )));
+            let at = *self.positions.get(name).ok_or_else(|| invalid(unknown_name("column", name, known)))?;
+            if let Some(misfit) = &self.columns[at].misfit {
+                return Err(invalid(misfit.clone()));
             }
-            column.kind = declared;
+            columns[at].kind = declared.as_read();
         }
         for column in columns.iter_mut().filter(|column| column.is_partition && column.kind == ColumnType::Void) {
             column.kind = ColumnType::String;

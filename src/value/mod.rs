@@ -1,6 +1,7 @@
 //! Column types, batches of typed values, and the bytes that values are stored as.
 
 mod binary;
+mod cast;
 mod column;
 pub(crate) mod json;
 mod parse;

@@ -1,5 +1,6 @@
 //! Text to values: literals in a predicate, partition folders, and values typed on the command line.
 
+use super::cast::rescale;
 use super::time::parse_offset;
 use super::{Civil, Column, ColumnType, DAY, Data, SECOND, Zone, days_from_civil};
 
@@ -63,34 +64,43 @@ pub(crate) fn parse_moment(text: &str) -> Option<Moment> {
     })
 }
 
+pub(super) fn parse_float(kind: ColumnType, text: &str) -> Option<f64> {
+    if kind == ColumnType::Float { text.parse::<f32>().ok().map(Into::into) } else { text.parse().ok() }
+}
+
+/// What [`Column::exact`] gives for the value that `text` spells, if it is exactly a value of that type.
+pub(super) fn parse_exact(kind: ColumnType, text: &str, zone: &Zone) -> Option<i128> {
+    use ColumnType::*;
+    match kind {
+        Boolean => text.to_lowercase().parse::<bool>().ok().map(Into::into),
+        Date => Some(parse_moment(text)?.wall).filter(|wall| wall % DAY == 0).map(|wall| wall / DAY),
+        Timestamp => Some(parse_moment(text)?.wall_in(zone)),
+        Instant => Some(parse_moment(text)?.instant(zone)),
+        Decimal { precision, scale } => {
+            parse_decimal(text).and_then(|(digits, written)| rescale(digits, written, precision, scale))
+        }
+        _ => {
+            let limit = 1_i128 << (kind.integer_width()? * 8 - 1);
+            text.parse().ok().filter(|value| (-limit..limit).contains(value))
+        }
+    }
+}
+
 impl Column {
     /// `len` times the value that `text` spells, if it is exactly a value of that type.
     pub fn parse(kind: ColumnType, len: usize, text: &str, zone: &Zone) -> Option<Self> {
         use ColumnType::*;
-        let floats = |value: f64| Self { kind, len, nulls: None, data: Data::Float(vec![value; len].into()) };
-        let exact = match kind {
-            Void | String | Binary | Json | Unsupported => {
-                return Some(Self::constant(kind, len, text.as_bytes().into()));
+        Some(match kind {
+            Void | String | Binary | Json | Unsupported => Self::constant(kind, len, text.as_bytes().into()),
+            Char => Self::constant(String, len, text.trim_end_matches(' ').as_bytes().into()),
+            Float | Double => {
+                Self { kind, len, nulls: None, data: Data::Float(vec![parse_float(kind, text)?; len].into()) }
             }
-            Char => return Some(Self::constant(String, len, text.trim_end_matches(' ').as_bytes().into())),
-            Float => return Some(floats(text.parse::<f32>().ok()?.into())),
-            Double => return Some(floats(text.parse().ok()?)),
-            Boolean => text.to_lowercase().parse::<bool>().ok()?.into(),
-            Date => Some(parse_moment(text)?.wall).filter(|wall| wall % DAY == 0)? / DAY,
-            Timestamp => parse_moment(text)?.wall_in(zone),
-            Instant => parse_moment(text)?.instant(zone),
-            TinyInt | SmallInt | Int | BigInt => {
-                let limit = 1_i128 << (kind.integer_width()? * 8 - 1);
-                text.parse().ok().filter(|value| (-limit..limit).contains(value))?
+            _ => {
+                let exact = parse_exact(kind, text, zone)?;
+                Self::constant(kind, len, Default::default()).map_to_exact(kind, |_| exact)
             }
-            Decimal { precision, scale } => {
-                let (digits, written) = parse_decimal(text)?;
-                let excess = 10_i128.pow(written.saturating_sub(scale).into());
-                let value = (digits / excess).checked_mul(10_i128.pow(scale.saturating_sub(written).into()))?;
-                (digits % excess == 0 && value.abs() < 10_i128.pow(precision.into())).then_some(value)?
-            }
-        };
-        Some(Self::constant(kind, len, Default::default()).map_to_exact(kind, |_| exact))
+        })
     }
 }
 

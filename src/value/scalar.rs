@@ -37,15 +37,6 @@ impl Scalar<'_> {
         }
     }
 
-    #[cfg(test)]
-    pub fn into_owned(self) -> Scalar<'static> {
-        match self {
-            Self::Exact(digits, scale) => Scalar::Exact(digits, scale),
-            Self::Float(value) => Scalar::Float(value),
-            Self::Bytes(bytes) => Scalar::Bytes(bytes.into_owned().into()),
-        }
-    }
-
     /// As in Spark SQL, NaN equals itself and is above every number.
     #[inline]
     pub fn compare(&self, other: &Scalar) -> Ordering {

@@ -2,6 +2,7 @@
 
 use std::fmt::{Arguments, LowerExp};
 use std::io::Write;
+use std::str::FromStr;
 
 use hfile_format::copy_short;
 
@@ -148,9 +149,14 @@ fn put_fraction(out: &mut Vec<u8>, mut nanos: u32) {
     put_head(out, text, len);
 }
 
+/// The power of two of the lowest bit that is set in a normal number.
+fn lowest_bit(value: f64) -> i32 {
+    (value.to_bits() >> 52 & 0x7ff) as i32 - 1075 + (value.to_bits() | 1 << 52).trailing_zeros() as i32
+}
+
 /// As Java's `Double.toString` is specified: the fewest digits that tell the value apart, but at
-/// least two, in plain notation from 0.001 up to 10^7.
-fn put_float<F: LowerExp + Into<f64> + Copy>(out: &mut Vec<u8>, value: F) {
+/// least two, and of two that are as near the even one; in plain notation from 0.001 up to 10^7.
+fn put_float<F: LowerExp + FromStr + Into<f64> + Copy>(out: &mut Vec<u8>, value: F) {
     let wide: f64 = value.into();
     if !wide.is_finite() {
         let name: &[u8] = if wide.is_nan() {
@@ -168,9 +174,18 @@ fn put_float<F: LowerExp + Into<f64> + Copy>(out: &mut Vec<u8>, value: F) {
     if !buffer.contains(&b'.') {
         len = format(&mut buffer, format_args!("{value:.1e}"));
     }
-    let text = str::from_utf8(&buffer[..len]).unwrap_or_default();
-    let (mantissa, exponent) = text.split_once('e').unwrap_or_default();
+    let (mut mantissa, exponent) =
+        str::from_utf8(&buffer[..len]).unwrap_or_default().split_once('e').unwrap_or_default();
     let exponent: i32 = exponent.parse().unwrap_or_default();
+    // Only a value whose exact digits end one place further on can be a tie. Rust rounds that up, unless told the places.
+    let (places, mut even) = (mantissa.trim_start_matches('-').len().saturating_sub(2), [0; 32]);
+    if lowest_bit(wide) == exponent - places as i32 - 1 {
+        let len = format(&mut even, format_args!("{value:.places$e}"));
+        let text = str::from_utf8(&even[..len]).unwrap_or_default();
+        if text.parse().is_ok_and(|again: F| again.into() == wide) {
+            mantissa = text.split_once('e').unwrap_or_default().0;
+        }
+    }
     if !(-3..7).contains(&exponent) {
         out.extend_from_slice(mantissa.as_bytes());
         out.push(b'E');

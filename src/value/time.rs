@@ -90,8 +90,16 @@ impl Zone {
         words.nth(1).filter(|_| name.len() == 3).unwrap_or(name).parse().ok()
     }
 
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        jiff::tz::db().available().filter_map(|name| name.as_str().parse().ok())
+    }
+
     pub(crate) fn is_known(&self) -> bool {
         self.name.is_some()
+    }
+
+    pub(crate) fn is_utc(&self) -> bool {
+        matches!(self.name.as_deref(), None | Some("UTC" | "Etc/UTC" | "GMT" | "Etc/GMT"))
     }
 
     fn offset_at(&self, seconds: i64) -> i128 {

@@ -32,7 +32,7 @@ pub enum ColumnType {
     Instant,
     /// An array, a map, a struct or a union, as JSON text.
     Json,
-    /// A type that Hive does not have. It is an error only if the job uses the column.
+    /// A type that is not understood. It is an error only if the job uses the column.
     Unsupported,
 }
 

@@ -1,40 +1,38 @@
 //! ORC files.
 //!
-//! orc-rust decodes the streams. The footers are parsed here and handed to it in a cleaned form,
-//! because it panics on zones such as `GMT+08:00`, trusts the type tree, and drops facts that we need.
+//! orc-rust gives only the footers' messages. Its decoders overflow where Java's wrap, misread negative
+//! nanoseconds, cut decimals that Java rounds, and allocate whatever a file claims; and they share one private core.
 
+mod columns;
+mod runs;
+mod stream;
 mod tail;
 mod tally;
+mod zones;
 
-use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, UnionFields, UnionMode};
-use bytes::Bytes;
-use orc_prost::Message;
-use orc_rust::array_decoder::array_decoder_factory;
-use orc_rust::projection::ProjectionMask;
+use orc_rust::proto::stream::Kind as StreamKind;
 use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{self, CalendarKind, stream};
-use orc_rust::reader::ChunkReader;
-use orc_rust::stripe::{Stripe, StripeMetadata};
+use orc_rust::proto::{self, CalendarKind};
 
+use self::columns::{Budget, OPEN_DECIMAL, Stripe, YEAR_2015};
 use self::tail::Tail;
-use self::tally::Tally;
-use super::convert::{Calendar, Clock, Form, Stored};
-
-use super::footer::{Cost, Decoder, Footer, Format};
-use super::guard::{Decoded, Guarded};
+use super::convert::{Form, Stored};
+use super::footer::{Cost, Decoder, Footer, Format, Request, VALUE_WEIGHT};
+use super::guard::{Decoded, Guarded, Undecodable};
+use super::times::{Calendar, Clock, Dating};
+use super::writers::is_plain_spark_type;
 use crate::storage::ReadAt;
 use crate::value::{ColumnType, Zone};
 
 pub(super) fn read_footer(file: &Arc<Guarded>) -> Decoded<Footer> {
     let tail = Tail::read(file.as_ref())?;
-    let root = tail.footer.types.first();
-    let named = root.into_iter().flat_map(|root| root.field_names.iter().zip(&root.subtypes));
+    let root = &tail.footer.types[0];
+    let named = root.field_names.iter().zip(&root.subtypes);
     Ok(Footer {
-        columns: named.map(|(name, &id)| (name.clone(), tail.describe(id).0)).collect(),
+        columns: named.map(|(name, &id)| (name.clone(), tail.describe(id))).collect(),
         part_rows: tail.footer.stripes.iter().map(|stripe| stripe.number_of_rows()).collect(),
         // A stripe's zone is about its wall-clock times, and says nothing of how to show instants.
         writer_zone: None,
@@ -53,83 +51,59 @@ impl Tail {
         id..self.footer.types[id as usize].subtypes.last().map_or(id + 1, |&last| self.ids_within(last).end)
     }
 
-    /// How a column is stored, and the array type to ask the decoder for.
-    fn describe(&self, id: u32) -> (Stored, DataType) {
+    fn describe(&self, id: u32) -> Stored {
         use ColumnType::*;
         let declared = &self.footer.types[id as usize];
-        let is_legacy = match self.footer.calendar() {
-            CalendarKind::UnknownCalendar => self.is_java(),
-            named => named == CalendarKind::JulianGregorian,
+        let dated = |kind, form, habit| {
+            let dating = match self.footer.calendar() {
+                CalendarKind::UnknownCalendar => habit,
+                CalendarKind::JulianGregorian => Dating::Known(Calendar::Legacy),
+                CalendarKind::ProlepticGregorian => Dating::Known(Calendar::Proleptic),
+            };
+            Stored { dating, ..Stored::new(kind, form) }
         };
-        let calendar = Some(if is_legacy { Calendar::Legacy } else { Calendar::Proleptic });
-        let spark_type = declared.attributes.iter().find(|note| note.key() == "spark.sql.catalyst.type");
-        let spark_type = spark_type.map_or("", |note| note.value());
-        // Nanoseconds in 128 bits hold every year with every digit.
-        let nanos = DataType::Decimal128(38, 9);
-        let formed = |kind, form| Stored { form, ..Stored::plain(kind) };
-
-        let (children, types): (Vec<Stored>, Vec<DataType>) =
-            declared.subtypes.iter().map(|&id| self.describe(id)).unzip();
-        let field = |i: usize, name: &str, is_nullable| Field::new(name, types[i].clone(), is_nullable);
-        let (kind, data_type) = match declared.kind() {
-            Kind::Boolean => (Boolean, DataType::Boolean),
-            Kind::Byte => (TinyInt, DataType::Int8),
-            Kind::Short => (SmallInt, DataType::Int16),
-            Kind::Int => (Int, DataType::Int32),
-            Kind::Long if spark_type == "timestamp_ntz" => return (formed(Timestamp, Form::Micros), DataType::Int64),
-            Kind::Long => (BigInt, DataType::Int64),
-            Kind::Float => (Float, DataType::Float32),
-            Kind::Double => (Double, DataType::Float64),
-            Kind::Char => return (formed(String, Form::Padded), DataType::Utf8),
-            Kind::String | Kind::Varchar => (String, DataType::Utf8),
-            Kind::Binary => (Binary, DataType::Binary),
-            Kind::Decimal => (
-                ColumnType::decimal(declared.precision(), declared.scale()).unwrap_or(Unsupported),
-                DataType::Decimal128(declared.precision() as u8, declared.scale() as i8),
-            ),
-            Kind::Date => return (Stored { calendar, ..Stored::plain(Date) }, DataType::Date32),
-            Kind::Timestamp => return (Stored { calendar, ..formed(Timestamp, Form::OrcLocal) }, nanos),
-            Kind::TimestampInstant => return (Stored { calendar, ..Stored::plain(Instant) }, nanos),
-            Kind::List => (Json, DataType::List(field(0, "item", true).into())),
-            Kind::Map => {
-                let entries = DataType::Struct(vec![field(0, "keys", false), field(1, "values", true)].into());
-                (Json, DataType::Map(Field::new("entries", entries, false).into(), false))
+        let nested = |form| Stored::nested(form, declared.subtypes.iter().map(|&id| self.describe(id)).collect());
+        // Spark and Iceberg store types that ORC lacks as others, and say so here.
+        let note = |key| declared.attributes.iter().find(|note| note.key() == key).map(|note| note.value());
+        let spark_type = note("spark.sql.catalyst.type");
+        let kind = match declared.kind.unwrap_or(0).try_into() {
+            Ok(Kind::Long) if spark_type == Some("timestamp_ntz") => return Stored::new(Timestamp, Form::Ticks(1000)),
+            _ if spark_type.is_some_and(|name| !is_plain_spark_type(name)) => Unsupported,
+            _ if note("iceberg.long-type") == Some("TIME") => Unsupported,
+            Ok(Kind::Boolean) => Boolean,
+            Ok(Kind::Byte) => TinyInt,
+            Ok(Kind::Short) => SmallInt,
+            Ok(Kind::Int) => Int,
+            Ok(Kind::Long) => BigInt,
+            Ok(Kind::Float) => Float,
+            Ok(Kind::Double) => Double,
+            Ok(Kind::Char) => return Stored::new(String, Form::Padded),
+            Ok(Kind::String | Kind::Varchar) => String,
+            Ok(Kind::Binary) => Binary,
+            Ok(Kind::Decimal) => {
+                let stated = (declared.precision(), declared.scale());
+                let (precision, scale) = if stated.0 == 0 { OPEN_DECIMAL } else { stated };
+                ColumnType::decimal(precision, scale).unwrap_or(Unsupported)
             }
-            Kind::Struct => (
-                Json,
-                DataType::Struct(
-                    declared.field_names.iter().enumerate().map(|(i, name)| field(i, name, true)).collect(),
-                ),
-            ),
-            Kind::Union => {
-                let variants = (0..types.len()).map(|i| (i as i8, Arc::new(field(i, &format!("_union_{i}"), true))));
-                (Json, DataType::Union(variants.collect::<UnionFields>(), UnionMode::Sparse))
-            }
+            Ok(Kind::Date) => return dated(Date, Form::Plain, self.habits.dates),
+            Ok(Kind::Timestamp) => return dated(Timestamp, Form::OrcLocal, self.habits.times),
+            Ok(Kind::TimestampInstant) => return dated(Instant, Form::Plain, self.habits.times),
+            Ok(Kind::Map) => return nested(Form::Map),
+            Ok(Kind::List | Kind::Struct | Kind::Union) => return nested(Form::Plain),
+            Err(_) => Unsupported,
         };
-        (if kind == Json { Stored::nested(children) } else { Stored::plain(kind) }, data_type)
-    }
-}
-
-/// A file with one stripe's footer replaced.
-struct Patched {
-    file: Arc<dyn ReadAt>,
-    footer: (Range<u64>, Bytes),
-}
-
-impl ChunkReader for Patched {
-    type T = io::Empty;
-
-    fn len(&self) -> u64 {
-        self.file.size()
+        Stored::plain(kind)
     }
 
-    fn get_read(&self, _: u64) -> io::Result<io::Empty> {
-        Err(io::ErrorKind::Unsupported.into())
-    }
-
-    fn get_bytes(&self, start: u64, len: u64) -> io::Result<Bytes> {
-        let range = start..start.saturating_add(len);
-        if range == self.footer.0 { Ok(self.footer.1.clone()) } else { self.file.read_at(range) }
+    /// The zone of a stripe's timestamps; `None` if nothing tells.
+    fn zone(&self, stripe: &proto::StripeFooter, request: &Request) -> Decoded<Option<Zone>> {
+        match stripe.writer_timezone() {
+            "" if self.habits.uses_java_zones => Ok(request.stated_zone.cloned()),
+            "" => Ok(Some(Zone::UNKNOWN)),
+            name => Zone::from_java(name)
+                .map(Some)
+                .ok_or_else(|| Undecodable::Unsupported(format!("its times are in the zone `{name}`"))),
+        }
     }
 }
 
@@ -141,80 +115,82 @@ impl Format for Tail {
             let Some(statistics) = self.statistics(part, id) else { return 16 * rows };
             let strings = statistics.string_statistics.as_ref().map(|strings| strings.sum());
             let bytes = strings.or(statistics.binary_statistics.as_ref().map(|binary| binary.sum()));
-            bytes.unwrap_or(0).clamp(0, 1 << 40) as u64 + 8 * statistics.number_of_values().min(1 << 36)
+            bytes.unwrap_or(0).clamp(0, 1 << 40) as u64 + VALUE_WEIGHT * statistics.number_of_values().min(1 << 36)
         };
-        let columns = self.footer.types.first().map_or(0, |root| root.subtypes.len());
-        let bytes: Vec<u64> =
-            (0..columns).map(|column| self.ids_within(self.column_id(column)).map(decoded).sum()).collect();
-        // The decoder copies its streams whole, and inflates a block of each of two or so at a time.
+        let ids = self.footer.types[0].subtypes.iter().map(|&id| self.ids_within(id));
+        let bytes: Vec<u64> = ids.clone().map(|ids| ids.map(decoded).sum()).collect();
+        // The decoder holds its streams whole, and inflates a block of each of two or so at a time.
         let share = 1.5 * stripe.data_length() as f64 / bytes.iter().sum::<u64>().max(1) as f64;
-        let cost = |bytes: u64| Cost {
-            memory: (bytes as f64 * share) as u64 + bytes.min(2 * self.block_len) + (16 << 10),
-            bytes,
+        let cost = |(bytes, ids): (u64, Range<u32>)| Cost {
+            memory: (bytes as f64 * share) as u64 + bytes.min(2 * self.codec.block_len as u64) + (16 << 10),
+            // A NULL takes its place too.
+            bytes: bytes.max(VALUE_WEIGHT * rows * ids.len() as u64),
         };
-        bytes.into_iter().map(cost).collect()
+        bytes.into_iter().zip(ids).map(cost).collect()
     }
 
-    fn open(&self, file: Arc<Guarded>, part: usize, columns: &[usize], batch_rows: usize) -> Decoded<(Decoder, Clock)> {
-        let place = StripeMetadata::try_from(&self.footer.stripes[part])?;
-        let footer_range = place.footer_offset()..place.footer_offset() + place.footer_length();
-        let mut footer: proto::StripeFooter = self.decode(file.read_at(footer_range.clone())?)?;
-        let zone = match footer.writer_timezone.take().filter(|name| !name.is_empty()) {
-            Some(name) => {
-                Some(Zone::from_java(&name).ok_or_else(|| format!("it names the unknown time zone `{name}`"))?)
-            }
-            None => None,
-        };
+    fn open(&self, file: Arc<Guarded>, request: &Request) -> Decoded<(Decoder, Clock)> {
+        let (number, place) = (request.part, &self.footer.stripes[request.part]);
+        let misfit = || format!("the footer of stripe {} does not fit the stripe", number + 1);
+        let footer_start = place.offset().saturating_add(place.index_length()).saturating_add(place.data_length());
+        let footer = file.read_at(footer_start..footer_start.saturating_add(place.footer_length()))?;
+        let footer: proto::StripeFooter = self.codec.decode(footer)?;
 
-        let ids: Vec<u32> = columns.iter().map(|&column| self.column_id(column)).collect();
+        let ids: Vec<u32> = request.columns.iter().map(|&column| self.column_id(column)).collect();
         let mut is_wanted = vec![false; self.footer.types.len()];
         ids.iter().flat_map(|&id| self.ids_within(id)).for_each(|id| is_wanted[id as usize] = true);
-        let (mut ranges, mut offset) = (Vec::new(), place.offset());
-        for stream in &mut footer.streams {
-            let range = offset..offset.checked_add(stream.length()).ok_or("a stream's length is invalid")?;
+        let (mut wanted, mut offset) = (Vec::new(), place.offset());
+        for stream in &footer.streams {
+            let range = offset..offset.checked_add(stream.length()).ok_or_else(misfit)?;
             offset = range.end;
-            let is_index = matches!(
-                stream.kind(),
-                stream::Kind::RowIndex | stream::Kind::BloomFilter | stream::Kind::BloomFilterUtf8
-            );
-            if !is_index && is_wanted.get(stream.column() as usize) == Some(&true) {
-                ranges.push(range);
-            } else {
-                // No such column, so the library does not fetch it.
-                stream.column = Some(u32::MAX);
+            // The kinds from the row index on are not data.
+            let kind = StreamKind::try_from(stream.kind.unwrap_or(0)).ok().filter(|&kind| kind < StreamKind::RowIndex);
+            if let Some(kind) = kind.filter(|_| is_wanted.get(stream.column() as usize) == Some(&true)) {
+                wanted.push(((stream.column(), kind), range));
             }
         }
-        // The library allocates what a dictionary claims.
-        let most_values =
-            |id: usize| self.statistics(part, id as u32).map_or(1 << 28, |found| found.number_of_values());
-        let is_plausible = |(id, encoding): (usize, &proto::ColumnEncoding)| {
-            u64::from(encoding.dictionary_size()) <= most_values(id).max(place.number_of_rows())
-        };
-        if offset != footer_range.start || !footer.columns.iter().enumerate().all(is_plausible) {
-            return Err(format!("the footer of stripe {} does not fit the stripe", part + 1).into());
+        if offset != footer_start {
+            return Err(misfit().into());
         }
 
-        let root = self.metadata.root_data_type();
-        let projected = root.project(&ProjectionMask::roots(root, ids.iter().map(|&id| id as usize)));
-        let mut patched =
-            Patched { file: file.expecting(ranges), footer: (footer_range, self.frame(&footer.encode_to_vec())) };
-        let stripe = Stripe::new(&mut patched, &self.metadata, &projected, &place)?;
-        let open = |(column, &id)| array_decoder_factory(column, &self.describe(id).1, &stripe);
-        let mut decoders = stripe.columns().iter().zip(&ids).map(open).collect::<Result<Vec<_>, _>>()?;
-        let mut tallies: Vec<Tally> = columns.iter().map(|&column| Tally::expecting(self, part, column)).collect();
+        let is_time = |&id: &u32| is_wanted[id as usize] && self.footer.types[id as usize].kind() == Kind::Timestamp;
+        let times: Vec<u32> = (0..is_wanted.len() as u32).filter(is_time).collect();
+        let zone =
+            self.zone(&footer, request).or_else(|unknown| if times.is_empty() { Ok(None) } else { Err(unknown) })?;
+        let file = file.expecting(wanted.iter().map(|(_, range)| range.clone()).collect());
+        let mut stripe = Stripe {
+            tail: self,
+            number,
+            encodings: footer.columns,
+            streams: wanted.into_iter().map(|(key, range)| Ok((key, file.read_at(range)?))).collect::<Decoded<_>>()?,
+            epoch: zone.as_ref().map_or(YEAR_2015, |zone| zone.to_instant(YEAR_2015)),
+            dictionaries: Budget::new(request.block_bytes, Undecodable::LargeBlock),
+        };
+        let mut candidates = Arc::default();
+        if let Some(epoch) = times.iter().filter(|_| zone.is_none()).find_map(|&id| stripe.infer_epoch(id)) {
+            (stripe.epoch, candidates) = (epoch, zones::zones_with(epoch).collect());
+        }
+        let names = request.columns.iter().map(|&column| self.footer.types[0].field_names[column].clone());
+        let mut columns =
+            names.zip(ids).map(|(name, id)| Ok((name, stripe.decoder(id)?))).collect::<Decoded<Vec<_>>>()?;
 
-        let mut rows_left = place.number_of_rows() as usize;
+        let (mut rows_left, batch_rows) = (place.number_of_rows() as usize, request.batch_rows);
+        let budget = Budget::new(request.batch_bytes, Undecodable::LargeRows);
         let decoder = move || {
-            let rows = rows_left.min(batch_rows);
-            if rows == 0 {
-                return tallies.iter().try_for_each(Tally::check).map(|()| None);
-            }
+            let (rows, mut budget) = (rows_left.min(batch_rows), budget);
             rows_left -= rows;
-            let arrays =
-                decoders.iter_mut().map(|decoder| decoder.next_batch(rows, None)).collect::<Result<Vec<_>, _>>()?;
-            tallies.iter_mut().zip(&arrays).for_each(|(tally, array)| tally.add(array));
-            Ok(Some(arrays))
+            if rows > 0 {
+                return columns.iter_mut().map(|(_, column)| column.read(rows, None, &mut budget).map(Some)).collect();
+            }
+            columns.iter().find(|(_, column)| !column.is_as_recorded()).map_or(Ok(None), |(name, _)| {
+                let place = format!("column `{name}` of stripe {}", number + 1);
+                Err(format!("{place} does not match the count or sum that its writer recorded").into())
+            })
         };
-        Ok((Box::new(decoder), Clock { zone, is_java: self.is_java() }))
+        Ok((Box::new(decoder), Clock { zone, candidates, is_java: self.habits.uses_java_zones }))
+    }
+
+    fn has_checksums(&self, _: &Guarded) -> Decoded<bool> {
+        Ok(false)
     }
 }

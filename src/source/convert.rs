@@ -159,7 +159,11 @@ impl Converter<'_> {
             return Ok(column);
         }
         let zone = self.clock.zone.as_ref().unwrap_or(self.job_zone);
-        Ok(rebase(column, stored.dating, self.job_calendar, zone, faults))
+        let dating = match (stored.dating, self.clock.likely_calendar) {
+            (Dating::Unknown, Some(likely)) => Dating::Likely(likely),
+            (dating, _) => dating,
+        };
+        Ok(rebase(column, dating, self.job_calendar, zone, faults))
     }
 }
 

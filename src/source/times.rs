@@ -38,6 +38,8 @@ pub(super) struct Clock {
     /// If the zone is not known, those that it can be.
     pub candidates: Arc<[Zone]>,
     pub is_java: bool,
+    /// For columns of which the footer does not tell.
+    pub likely_calendar: Option<Calendar>,
 }
 
 fn julian_to_proleptic(days: i64) -> i64 {

@@ -2,7 +2,7 @@
 //!
 //! Nothing else in the source asks who wrote a file. `fixtures/hive` and `fixtures/types` hold files of most rows.
 
-use super::times::Calendar::{Legacy, Proleptic};
+use super::times::Calendar::{self, Legacy, Proleptic};
 use super::times::Dating::{self, JulianInUtc, Known, Likely, Unknown};
 
 /// Where a writer's files differ from what the format's specification says, or leaves open.
@@ -113,16 +113,21 @@ pub(super) fn of_orc(library: u32, revision: u32, is_spark: bool) -> Habits {
     match (library, revision) {
         // Hive to 0.13, which sums strings by characters, and programs that name no library.
         (JAVA, 0) => Habits { counts_hold: false, ..java.dating(Likely(Legacy)) },
-        // Hive 0.14 to 2.3.
+        // Hive 0.14 to 2.2.
         (JAVA, ..6) => java.dating(Likely(Legacy)),
         // Spark 2.4.6 and later.
         (JAVA, _) if is_spark => java.dating(Known(Legacy)),
-        // Hive 3.1, which is proleptic, and Spark 2.3 and 2.4, which are not.
+        // Hive 3.1, which is proleptic; Hive 2.3, and Spark 2.3 and 2.4, which are not.
         (JAVA, _) => java.dating(Unknown),
         // pyarrow and Impala.
         (CPP, _) => Habits { counts_hold: true, decimal_sums_hold: true, ..PLAIN },
         _ => PLAIN,
     }
+}
+
+/// The calendar of an ORC stripe that names this zone, where its file does not tell. Hive 3.1 always names UTC.
+pub(super) fn calendar_of_orc_zone(name: &str) -> Option<Calendar> {
+    (!matches!(name, "" | "UTC")).then_some(Legacy)
 }
 
 /// Whether the values of a type that Spark names are those that it stores. Its intervals, times of day

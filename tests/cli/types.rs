@@ -123,3 +123,36 @@ fn a_string_with_an_offset_needs_a_zone_to_be_a_day_in_a_key() {
     shell.refuses(job, 1, &["has an offset", "--time-zone"]);
     assert!(shell.build(&format!("{job} --time-zone Asia/Shanghai"))[0].starts_with("20240115 "));
 }
+
+#[test]
+fn a_declared_type_converts_as_an_altered_column_does() {
+    let shell = Shell::new();
+    let money = array(Decimal128Array::from(vec![12_500]).with_precision_and_scale(10, 4).unwrap());
+    let day = array(arrow::array::Date32Array::from(vec![19_737]));
+    for (old, new, declared, expected) in [
+        (ints([5]), texts(["A6"]), "string", ["5", "A6"]),
+        (ints([5]), array(Float64Array::from(vec![0.5])), "double", ["5.0", "0.5"]),
+        (money.clone(), texts(["x"]), "varchar(9)", ["1.2500", "x"]),
+        (money.clone(), texts(["7"]), "decimal(5,2)", ["1.25", "7.00"]),
+        (texts(["007"]), ints([8]), "bigint", ["7", "8"]),
+        (day, texts(["2024-01-16 08:00"]), "timestamp", ["2024-01-15 00:00:00", "2024-01-16 08:00:00"]),
+    ] {
+        shell.parquet("in/0", &[("v", old)]);
+        shell.parquet("in/1", &[("v", new)]);
+        let found = shell.build(&format!("in --rowkey 'row_number()' --type 'v={declared}'"));
+        assert_eq!(found, [format!("1 d:v={}", expected[0]), format!("2 d:v={}", expected[1])]);
+    }
+    for (stored, declared) in [(money, "decimal(5,1)"), (ints([1000]), "decimal(3,0)"), (texts(["1,000"]), "int")] {
+        shell.parquet("in/0", &[("v", stored)]);
+        shell.refuses(&format!("in/0 --rowkey 'row_number()' --type 'v={declared}'"), 1, &["row 1", "does not hold"]);
+    }
+}
+
+#[test]
+fn a_float_halfway_between_two_spellings_takes_the_even_one() {
+    let shell = Shell::new();
+    let floats = array(Float32Array::from(vec![30_500.0 + 0.3125, 2_133_272.0 + 0.75]));
+    shell.parquet("in", &[("d", array(Float64Array::from(vec![2_838_231_202_108.0 + 0.53125, 0.5]))), ("f", floats)]);
+    let expected = ["1 d:d=2.8382312021085312E12", "1 d:f=30500.312", "2 d:d=0.5", "2 d:f=2133272.8"];
+    assert_eq!(shell.build("in --rowkey 'row_number()'"), expected);
+}

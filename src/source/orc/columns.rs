@@ -63,6 +63,8 @@ pub(super) struct ColumnDecoder {
     values: Values,
     children: Vec<ColumnDecoder>,
     tally: Tally,
+    /// Whether its parent has been NULL in all rows so far.
+    is_hidden: bool,
 }
 
 enum Values {
@@ -228,6 +230,7 @@ impl Stripe<'_> {
             values,
             children: declared.subtypes.iter().map(|&child| self.decoder(child)).collect::<Decoded<_>>()?,
             tally: Tally::expecting(tail, self.number, id),
+            is_hidden: true,
         })
     }
 }
@@ -237,6 +240,7 @@ impl ColumnDecoder {
     pub fn read(&mut self, len: usize, parent: Option<&NullBuffer>, budget: &mut Budget) -> Decoded<ArrayRef> {
         budget.spend(VALUE_WEIGHT * len as u64)?;
         let valid = |nulls: Option<&NullBuffer>| len - nulls.map_or(0, NullBuffer::null_count);
+        self.is_hidden &= parent.is_some() && valid(parent) == 0;
         let nulls = match &mut self.present {
             Some(present) => Some(NullBuffer::new(spread_bits(present.read(valid(parent))?, parent))),
             None => parent.cloned(),
@@ -324,7 +328,9 @@ impl ColumnDecoder {
                     let is_own = spread_bits(tags.iter().map(|&tag| tag == own).collect(), nulls.as_ref());
                     variant.read(len, Some(&is_own.into()), budget)
                 });
-                structs(&names, variants.collect::<Decoded<_>>()?, len, nulls)?
+                let variants: Vec<ArrayRef> = variants.collect::<Decoded<_>>()?;
+                let has_value = (0..len).map(|row| variants.iter().any(|variant| variant.is_valid(row))).collect();
+                structs(&names, variants, len, Some(has_value))?
             }
         })
     }
@@ -345,7 +351,9 @@ impl ColumnDecoder {
 
     /// Whether all that was read agrees with the writer's counts and sums.
     pub fn is_as_recorded(&self) -> bool {
-        // Writers count a union's values in different ways.
-        matches!(self.values, Values::Union(_)) || self.tally.holds() && self.children.iter().all(Self::is_as_recorded)
+        // Writers count a union's values in different ways, and pyarrow's stores fields for an inner struct that is NULL.
+        // That is harmless if no row shows them. Otherwise it moves values to other rows, and must not pass.
+        let is_exempt = self.is_hidden || matches!(self.values, Values::Union(_));
+        is_exempt || self.tally.holds() && self.children.iter().all(Self::is_as_recorded)
     }
 }

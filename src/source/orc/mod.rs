@@ -23,7 +23,7 @@ use super::convert::{Form, Stored};
 use super::footer::{Cost, Decoder, Footer, Format, Request, VALUE_WEIGHT};
 use super::guard::{Decoded, Guarded, Undecodable};
 use super::times::{Calendar, Clock, Dating};
-use super::writers::is_plain_spark_type;
+use super::writers::{calendar_of_orc_zone, is_plain_spark_type};
 use crate::storage::ReadAt;
 use crate::value::{ColumnType, Zone};
 
@@ -157,6 +157,7 @@ impl Format for Tail {
         let times: Vec<u32> = (0..is_wanted.len() as u32).filter(is_time).collect();
         let zone =
             self.zone(&footer, request).or_else(|unknown| if times.is_empty() { Ok(None) } else { Err(unknown) })?;
+        let likely_calendar = calendar_of_orc_zone(footer.writer_timezone());
         let file = file.expecting(wanted.iter().map(|(_, range)| range.clone()).collect());
         let mut stripe = Stripe {
             tail: self,
@@ -187,7 +188,7 @@ impl Format for Tail {
                 Err(format!("{place} does not match the count or sum that its writer recorded").into())
             })
         };
-        Ok((Box::new(decoder), Clock { zone, candidates, is_java: self.habits.uses_java_zones }))
+        Ok((Box::new(decoder), Clock { zone, candidates, likely_calendar, is_java: self.habits.uses_java_zones }))
     }
 
     fn has_checksums(&self, _: &Guarded) -> Decoded<bool> {

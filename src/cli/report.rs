@@ -95,3 +95,16 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_cause_that_may_pass_invites_a_retry() {
+        let code = |error: anyhow::Error| Report::from(error.context("cannot go on")).failure.unwrap().0;
+        assert_eq!(code(io::Error::other("a disk").into()), 3);
+        assert_eq!(code(hfilegen::Error::Interrupted.into()), 3);
+        assert_eq!(code(std::fmt::Error.into()), 2);
+    }
+}

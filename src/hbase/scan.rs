@@ -118,7 +118,7 @@ impl Cluster<'_> {
             if page.parts.iter().map(|part| part.0.len()).sum::<usize>() > MAX_ROW_BYTES {
                 return Err(Failure::refused("a row is larger than 1 GiB"));
             }
-            let is_late = query.one_try_within.is_some_and(|limit| started.elapsed() > limit / 2);
+            let is_late = query.one_try_within.is_some_and(|limit| started.elapsed() > limit * 3 / 4);
             if !is_open || is_late || self.progress.is_interrupted() {
                 return Err(Failure::Passing("a scan makes no headway".into()));
             }

@@ -90,6 +90,20 @@ impl Cluster<'_> {
         if let Timestamp::Fixed(millis) = job.timestamp { self.wait_until_past(millis).map(drop) } else { Ok(()) }
     }
 
+    fn lacking(&self, action: &str, table: &Table, right: &str) -> Error {
+        let problem = format!("the user lacks {right}. Grant it");
+        self.refusal(Refusal::AccessDenied, format_args!("{action} {}", table.name), problem)
+    }
+
+    pub(super) fn check_may_put(&self, table: &Table) -> Result<()> {
+        for family in family_names(table) {
+            if !self.has_right(Right::Write, &table.name, Some(family))? {
+                return Err(self.lacking("write to", table, &format!("WRITE on the whole family `{family}`")));
+            }
+        }
+        Ok(())
+    }
+
     /// The live table, if the job can be checked against it and written to it; `None` if it is missing and may be created.
     pub(super) fn fit_table(
         &self,
@@ -99,20 +113,13 @@ impl Cluster<'_> {
         creates_tables: bool,
     ) -> Result<Option<LiveTable>> {
         let name = &table.name;
-        let denied = |action: &str, right: &str| {
-            self.refusal(
-                Refusal::AccessDenied,
-                format_args!("{action} {name}"),
-                format!("the user lacks {right}. Grant it"),
-            )
-        };
         let Some(descriptor) = self.descriptor(name)? else {
             if !creates_tables {
                 let problem = format!("there is no such table on {}. Check the name, or use --create-table", self.name);
                 return Err(Error::setting(name, problem));
             }
             let may_create = self.has_right(Right::Create, name, None)? || self.has_right(Right::Admin, name, None)?;
-            return if may_create { Ok(None) } else { Err(denied("create", "CREATE on its namespace")) };
+            return if may_create { Ok(None) } else { Err(self.lacking("create", table, "CREATE on its namespace")) };
         };
         if descriptor.is_phoenix_table() && !job.phoenix_layout {
             let problem = format!(
@@ -133,9 +140,9 @@ impl Cluster<'_> {
                 );
                 return Err(Error::setting("--timestamp", problem));
             }
-            if method == Method::Puts && !self.has_right(Right::Write, name, Some(family))? {
-                return Err(denied("write to", &format!("WRITE on the whole family `{family}`")));
-            }
+        }
+        if method == Method::Puts {
+            self.check_may_put(table)?;
         }
         self.check_sees_all(name, &family_names(table))?;
         Ok(Some(live))

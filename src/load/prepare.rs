@@ -2,7 +2,7 @@
 
 use hfile_format::ZstdFraming;
 
-use super::{Destination, Load, Method, Site};
+use super::{Destination, Load, Method, OnExisting, Site};
 use crate::build::FileManifest;
 use crate::inspect::open_hfile;
 use crate::job::{Framing, LiveTable};
@@ -53,6 +53,10 @@ impl Load<'_> {
                 let client = site.cluster.table(&table.name);
                 site.staging.as_ref().map_or(Ok(()), |staging| super::bulk::end_earlier_loads(&client, staging))?;
                 client.check_may_bulk_load()?;
+                // Puts and Deletes follow where the files alone do not replace a row.
+                if self.options.on_existing == OnExisting::Overwrite {
+                    site.cluster.check_may_put(table)?;
+                }
             }
         }
         Ok(())

@@ -120,6 +120,9 @@ fn a_cluster_that_denies_access_stops_the_others() {
     shell.run(put).fails(2, &["AccessDenied"]);
     GUARDED.ask(&["grant-on", "carol", "RC", "denied"]);
     shell.run(put).fails(2, &["lacks WRITE"]);
+    shell
+        .run("hfilegen load out --cluster $CONF --staging hdfs:///tmp/carol --on-existing overwrite")
+        .fails(2, &["lacks WRITE"]);
     assert_eq!(values(&open, "denied").len(), 0);
 
     let create = "hfilegen put $SOURCE --table not_hers --create-table --cluster $OPEN --cluster $CONF";
@@ -202,7 +205,10 @@ fn each_named_peer_is_loaded_once_and_no_other_is_touched_in_silence() {
     let run =
         format!("hfilegen run $SOURCE --table orders --work work --cluster client --staging $HOME_URL/bulk {and_peer}");
     shell.parquet("in/0", &[("k", texts(["n"])), ("v", texts(["next"]))]);
-    shell.run(&format!("{run} --max-files 4 --max-wait 0s || true; {run}")).ok();
+    source.ask(&["set-on-table", "orders", "hbase.hstore.blockingStoreFiles", "1"]);
+    shell.run(&format!("{run} --max-wait 0s")).fails(3, &["files or more"]);
+    assert!(values(&peer, "orders").contains(&"next".into()));
+    shell.run(&format!("{run} --max-files 100")).ok();
     assert_eq!([&source, &peer].map(|cluster| values(cluster, "orders").contains(&"next".into())), [true, true]);
 }
 

@@ -198,11 +198,11 @@ impl Pages {
         let mut plain = None;
         match encoding {
             _ if values.is_empty() => {}
-            Encoding::DELTA_BINARY_PACKED if self.leaf.physical_type() == Physical::INT32 => {
-                if !Deltas::new(values)?.fit_32_bits()? {
-                    plain =
-                        Some(self.deltas(values, count)?.decode()?.0.into_iter().flat_map(i32::to_le_bytes).collect());
-                }
+            Encoding::DELTA_BINARY_PACKED
+                if self.leaf.physical_type() == Physical::INT32 && !Deltas::new(values)?.fit_32_bits()? =>
+            {
+                let (integers, _) = self.deltas(values, count)?.decode()?;
+                plain = Some(integers.into_iter().flat_map(i32::to_le_bytes).collect());
             }
             Encoding::DELTA_LENGTH_BYTE_ARRAY => _ = self.deltas(values, count)?,
             Encoding::DELTA_BYTE_ARRAY => {

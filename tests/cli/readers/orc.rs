@@ -92,8 +92,10 @@ fn counts_of_zero_mean_nothing_in_a_file_with_no_row_index() {
 fn a_patched_run_may_span_the_whole_range_of_its_type() {
     // From a base of -30,000, four bits each, and twelve more for the second value.
     let patched = [0x86, 1, 0x2b, 0x01, 0xf5, 0x30, 0x10, 0xf5, 0x30];
-    let file = File::new(2, vec![of_kind(Kind::Short, &[])], &[(1, Data, &patched)]);
-    assert_eq!(values(file.write(&Shell::new())), ["-29999", "30000"]);
+    // From that base, sixteen bits each, and a patch of nothing.
+    let wide = [0x9e, 1, 0x20, 0x01, 0xf5, 0x30, 0, 1, 0xea, 0x60, 0];
+    let file = File::new(4, vec![of_kind(Kind::Short, &[])], &[(1, Data, &[&patched[..], &wide].concat())]);
+    assert_eq!(values(file.write(&Shell::new())), ["-29999", "30000", "-29999", "30000"]);
 }
 
 #[test]

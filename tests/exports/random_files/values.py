@@ -38,6 +38,13 @@ class Abilities:
     last_second_of_1969: bool = True
     # Spark's ORC writer keeps one entry of a map whose keys are dates.
     date_keys: bool = True
+    # pyarrow's ORC writer moves values to other rows if a struct's member is a struct with NULLs.
+    structs_in_structs: bool = True
+
+
+def member_type(rng: Random, can: Abilities, depth: int) -> Any:
+    kind = random_type(rng, can, depth)
+    return pa.list_(kind) if family(kind) == "struct" and not can.structs_in_structs else kind
 
 
 def random_type(rng: Random, can: Abilities, depth: int = 0) -> Any:
@@ -49,7 +56,7 @@ def random_type(rng: Random, can: Abilities, depth: int = 0) -> Any:
             lambda: pa.list_(inner),
             lambda: pa.map_(rng.choice(keys), inner),
             lambda: pa.struct(
-                [(name, random_type(rng, can, depth + 1)) for name in rng.sample(names, rng.randint(1, 3))]
+                [(name, member_type(rng, can, depth + 1)) for name in rng.sample(names, rng.randint(1, 3))]
             ),
         ]
         return rng.choice(nested + [lambda: pa.large_list(inner), lambda: pa.list_(inner, 2)] * can.layouts)()

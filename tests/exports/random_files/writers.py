@@ -192,7 +192,7 @@ def spark_orc(rng: Random, table: Any, target: Target) -> Options:
 Write = Callable[[Random, Any, Target], Options]
 WRITERS: list[tuple[Write, Abilities]] = [
     (pyarrow_parquet, Abilities(unsigned=True, layouts=True, times=ALL_TIMES)),
-    (pyarrow_orc, Abilities(times=ALL_TIMES, last_second_of_1969=False)),
+    (pyarrow_orc, Abilities(times=ALL_TIMES, last_second_of_1969=False, structs_in_structs=False)),
     (duckdb_parquet, Abilities(unsigned=True, layouts=True, times=tuple(t for t in ALL_TIMES if t != ("ns", True)))),
     (polars_parquet, Abilities(unsigned=True, layouts=True, times=ALL_TIMES)),
     (spark_parquet, Abilities()),

@@ -19,4 +19,5 @@ mod writers;
 pub use convert::Calendar;
 pub use export::{Export, ExportColumn, ExportFile, ScanOptions};
 
+pub(crate) use filter::Filter;
 pub(crate) use reader::{Batch, PLACES, Reader, Sampling};

@@ -1,7 +1,7 @@
 //! Stands between the library's page reader and its decoders. It stops a batch that would not fit in memory
 //! before anything is allocated, and rewrites as PLAIN the pages that the decoders would get wrong.
 
-use std::io::{Chain, Cursor, Read};
+use std::io::{self, Chain, Cursor, Read};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -46,6 +46,7 @@ impl Shared {
     }
 }
 
+#[derive(Clone)]
 struct ChunkBytes {
     shared: Arc<Shared>,
     unpacked_len: u64,
@@ -57,21 +58,50 @@ impl Length for ChunkBytes {
     }
 }
 
-impl ChunkReader for ChunkBytes {
-    type T = Chain<Cursor<Vec<u8>>, RangeReader>;
+/// A page's header, checked at the first read: the library also opens one at a page's data, and drops it unread.
+struct Header {
+    chunk: ChunkBytes,
+    start: u64,
+    checked: Option<Chain<Cursor<Vec<u8>>, RangeReader>>,
+}
 
-    /// Only page headers are read this way.
-    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        let end = self.len().min(start.saturating_add(1024)).max(start);
-        let mut head = Vec::from(self.shared.file.read_at(start..end)?);
+impl Header {
+    fn check(&self) -> io::Result<Chain<Cursor<Vec<u8>>, RangeReader>> {
+        let shared = &self.chunk.shared;
+        let end = shared.file.size().min(self.start.saturating_add(1024)).max(self.start);
+        let mut head = Vec::from(shared.file.read_at(self.start..end)?);
         let PageStart { unpacked_len, unknown_null_count, .. } = PageStart::parse(&head);
         // The library takes the NULLs from the levels, and this count only to bound the values.
         unknown_null_count.into_iter().for_each(|at| head[at] = 0);
-        self.shared.allow_page(unpacked_len).map_err(|too_large| {
-            let is_damaged = unpacked_len > self.unpacked_len;
-            self.shared.refuse(if is_damaged { "a page is longer than its column".into() } else { too_large })
+        shared.allow_page(unpacked_len).map_err(|too_large| {
+            let is_damaged = unpacked_len > self.chunk.unpacked_len;
+            io::Error::other(shared.refuse(if is_damaged {
+                "a page is longer than its column".into()
+            } else {
+                too_large
+            }))
         })?;
-        Ok(Cursor::new(head).chain(RangeReader::new(self.shared.file.clone(), end, 1024)))
+        Ok(Cursor::new(head).chain(RangeReader::new(shared.file.clone(), end, 1024)))
+    }
+}
+
+impl Read for Header {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        match &mut self.checked {
+            Some(bytes) => bytes.read(out),
+            None => {
+                let bytes = self.check()?;
+                self.checked.insert(bytes).read(out)
+            }
+        }
+    }
+}
+
+impl ChunkReader for ChunkBytes {
+    type T = Header;
+
+    fn get_read(&self, start: u64) -> ParquetResult<Header> {
+        Ok(Header { chunk: self.clone(), start, checked: None })
     }
 
     fn get_bytes(&self, start: u64, len: usize) -> ParquetResult<Bytes> {

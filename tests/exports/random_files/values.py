@@ -38,13 +38,13 @@ class Abilities:
     last_second_of_1969: bool = True
     # Spark's ORC writer keeps one entry of a map whose keys are dates.
     date_keys: bool = True
-    # pyarrow's ORC writer moves values to other rows if a struct's member is a struct with NULLs.
+    # pyarrow's ORC writer moves values to other rows if a struct with NULLs lies anywhere within another.
     structs_in_structs: bool = True
 
 
 def member_type(rng: Random, can: Abilities, depth: int) -> Any:
     kind = random_type(rng, can, depth)
-    return pa.list_(kind) if family(kind) == "struct" and not can.structs_in_structs else kind
+    return kind if can.structs_in_structs or "struct" not in str(kind) else member_type(rng, can, depth)
 
 
 def random_type(rng: Random, can: Abilities, depth: int = 0) -> Any:

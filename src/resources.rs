@@ -82,6 +82,21 @@ impl Resources {
         pool.map_err(|cause| Error::io("start threads", std::io::Error::other(cause)))?.install(work)
     }
 
+    /// Work outside [`run`](Self::run), such as reading footers or cutting files again, keeps to these threads too.
+    /// Only a process's first call counts, and only before any such work.
+    pub fn limit_shared_threads(&self) {
+        let _ = rayon::ThreadPoolBuilder::new().num_threads(self.threads).stack_size(8 * MIB).build_global();
+    }
+
+    /// With `bytes` of the memory set aside for `purpose`.
+    pub(crate) fn less(&self, bytes: usize, purpose: &str) -> Result<Self> {
+        if bytes > self.memory / 2 {
+            let needed = Size((2 * bytes).next_multiple_of(64 * MIB) as u64);
+            return Err(Error::setting("--memory", format!("it is too little for {purpose}; give {needed} or more")));
+        }
+        Ok(Self { memory: self.memory - bytes, ..self.clone() })
+    }
+
     /// How many row groups or stripes to decode at once, and what is then left for sorting.
     pub(crate) fn share_out(&self, memory_per_part: usize) -> Result<(usize, SortSizes)> {
         if memory_per_part > self.memory / 4 * 3 {

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::rows::{KeyFilter, REJECTS_TABLE, SortedRows};
-use super::{Intake, Resources};
+use super::{Intake, Resources, RowSet};
 use crate::job::Job;
 use crate::mapping::{Mapped, Mapping, RecordSink};
 use crate::size::Size;
@@ -88,8 +88,7 @@ pub(crate) fn fill(
     let columns: Vec<usize> = mapping.columns.iter().copied().chain(intake.totals.columns()).collect();
     let mut reader =
         Reader::new(&job.source, storage, &columns, Sampling::Share { start: share.start, end: share.end })?;
-    let (parts, sizes) = resources.share_out(reader.memory_per_part())?;
-    reader.open_at_most(parts);
+    let sizes = reader.fit(&RowSet::resources_beside(job, resources)?)?;
 
     let total_rows = share.end - share.start;
     progress.begin("reading", total_rows, Unit::Rows);

@@ -28,15 +28,27 @@ impl Intake {
         Self { read: 0, matched: 0, rejected: 0, records: vec![0; job.tables.len()], totals }
     }
 
-    /// Of the whole export, from only the columns that are summed or in the predicate. No row is mapped.
-    pub fn count(job: &Job, storage: &Storage, resources: &Resources, progress: &dyn Progress) -> Result<Self> {
-        let empty = Self::new(job, &Mapping::new(job)?);
-        let mut reader = Reader::new(&job.source, storage, &Vec::from_iter(empty.totals.columns()), Sampling::All)?;
-        reader.open_at_most(resources.share_out(reader.memory_per_part())?.0);
+    /// Of the whole export. Unless it `finds_rejects`, it reads only the columns that are summed or in the predicate.
+    pub fn count(
+        job: &Job,
+        finds_rejects: bool,
+        storage: &Storage,
+        resources: &Resources,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
+        let mapping = Mapping::new(job)?;
+        let empty = Self::new(job, &mapping);
+        let mapped = mapping.columns.iter().copied().filter(|_| finds_rejects);
+        let mut reader =
+            Reader::new(&job.source, storage, &Vec::from_iter(empty.totals.columns().chain(mapped)), Sampling::All)?;
+        reader.fit(resources)?;
         let all = std::sync::Mutex::new(empty.clone());
         let add = |batch: &Batch| {
             let mut part = empty.clone();
             part.add(batch);
+            if finds_rejects {
+                part.rejected = part.matched - mapping.map(batch).tables[0].rows.len() as u64;
+            }
             lock(&all).merge(&part);
             progress.advance(batch.len as u64);
             Ok(true)

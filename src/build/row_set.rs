@@ -2,10 +2,20 @@
 
 use prost::encoding::{decode_varint, encode_varint};
 
+use super::Resources;
+use crate::Result;
+use crate::job::Job;
+
 /// A bit for each row. Its pages cost nothing until a bit in them is set.
 pub(crate) struct RowSet(Vec<u64>);
 
 impl RowSet {
+    /// What is left of `resources` beside the set of a job's losing duplicates.
+    pub fn resources_beside(job: &Job, resources: &Resources) -> Result<Resources> {
+        let bytes = if job.has_losers_to_unindex() { job.source.rows().div_ceil(8) } else { 0 };
+        resources.less(bytes as usize, "--on-duplicate with an index, which takes a bit for each row")
+    }
+
     pub fn new(rows: u64) -> Self {
         Self(vec![0; rows.div_ceil(64) as usize])
     }

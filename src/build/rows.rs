@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::{Intake, RowCounts, RowSet};
-use crate::job::{CellValue, Job, OnDuplicate, Role};
-use crate::mapping::{Mapping, Row, RowDigest, fingerprint_of, ordinal_of};
+use crate::job::{CellValue, Job, OnDuplicate, Role, Timestamp};
+use crate::mapping::{Mapping, Row, RowDigest, TieLayout};
 use crate::regions::KeyRange;
 use crate::sort::{Merge, Record, SortStats, Sorted, Sorter};
 use crate::storage::Place;
@@ -31,6 +31,7 @@ pub trait RowStream: Send {
 pub struct SortedRows<'j> {
     pub(super) job: &'j Job,
     pub(super) sorted: Sorted,
+    pub(super) ties: TieLayout,
     pub(super) is_wanted: Option<KeyFilter<'j>>,
     pub(crate) intake: Intake,
     /// The sums of the decimal columns, over the rows that pass the predicate.
@@ -42,8 +43,16 @@ pub struct SortedRows<'j> {
 impl<'j> SortedRows<'j> {
     /// `intake` must be that of the whole export.
     pub(crate) fn new(job: &'j Job, sorter: Sorter, intake: Intake, progress: &dyn Progress) -> Result<Self> {
-        let totals = intake.checked_totals(job)?;
-        Ok(Self { job, sorted: sorter.finish(progress)?, is_wanted: None, intake, totals, losers: OnceLock::new() })
+        let (totals, ties) = (intake.checked_totals(job)?, Mapping::new(job)?.tie_layout());
+        Ok(Self {
+            job,
+            sorted: sorter.finish(progress)?,
+            ties,
+            is_wanted: None,
+            intake,
+            totals,
+            losers: OnceLock::new(),
+        })
     }
 
     /// Of all tables, duplicates included.
@@ -57,6 +66,11 @@ impl<'j> SortedRows<'j> {
 
     pub fn stats(&self) -> SortStats {
         self.sorted.stats
+    }
+
+    /// Before ranges of the main table are read side by side, each of which would keep a set of losers.
+    pub(crate) fn find_all_losers(&self, progress: &dyn Progress) -> Result<()> {
+        self.find_losers(1, progress)
     }
 
     /// Reads the whole main table, if the rows of an index depend on that and it has not been read yet.
@@ -182,9 +196,9 @@ struct Judge<'s> {
 
 impl Judge<'_> {
     fn keep_winners<'r>(&mut self, mut records: Vec<Record<'r>>) -> Result<Vec<Row<'r>>> {
-        let taken = records.len() as u64;
+        let (taken, ties) = (records.len() as u64, self.rows.ties);
         if let Some(losers) = self.rows.losers.get().filter(|_| self.table > 0) {
-            records.retain(|&record| !losers.contains(ordinal_of(record)));
+            records.retain(|&record| !losers.contains(ties.ordinal_of(record)));
             self.superseded += taken - records.len() as u64;
         }
         let carried = self.previous.take();
@@ -200,14 +214,13 @@ impl Judge<'_> {
                 self.has_conflict = false;
                 continue;
             };
-            self.has_conflict |=
-                before.payload() != records[i].payload() || fingerprint_of(before) != fingerprint_of(records[i]);
+            self.has_conflict |= !self.are_identical(before, records[i]);
             if self.has_conflict {
                 if self.table > 0 || self.rows.job.on_duplicate == OnDuplicate::Fail {
                     return Err(self.conflict(before, records[i]));
                 }
                 self.superseded += 1;
-                self.losers.iter_mut().for_each(|losers| losers.insert(ordinal_of(records[i])));
+                self.losers.iter_mut().for_each(|losers| losers.insert(ties.ordinal_of(records[i])));
             }
         }
         if repeats.contains(&true) {
@@ -220,8 +233,15 @@ impl Judge<'_> {
         Ok(rows)
     }
 
+    /// A row that two dates of a batch have is one row, as it is when they are loaded one by one.
+    fn are_identical(&self, a: Record, b: Record) -> bool {
+        let (is_by_date, ties) = (matches!(self.rows.job.timestamp, Timestamp::ByDate(_)), self.rows.ties);
+        (if is_by_date { Row::of(a).has_values_of(Row::of(b)) } else { a.payload() == b.payload() })
+            && ties.fingerprint_of(a) == ties.fingerprint_of(b)
+    }
+
     fn conflict(&self, a: Record, b: Record) -> Error {
-        let job = self.rows.job;
+        let (job, ties) = (self.rows.job, self.rows.ties);
         let table = &job.tables[self.table];
         let values = Row::of(a).values().zip(Row::of(b).values());
         let differing: Vec<_> =
@@ -229,7 +249,7 @@ impl Judge<'_> {
         let in_key: Vec<CellValue> = Mapping::of_keys(job).map_or(Vec::new(), |mapping| {
             mapping.key_columns(self.table).map(|name| CellValue::Column(name.into())).collect()
         });
-        let differ_unseen = fingerprint_of(a) != fingerprint_of(b);
+        let differ_unseen = ties.fingerprint_of(a) != ties.fingerprint_of(b);
         let remedy = if table.role != Role::Main {
             "A unique index takes one row for each key; if that is not meant, set unique = false"
         } else if differing.iter().any(|rule| in_key.contains(&rule.value)) || (differ_unseen && job.tables.len() == 1)
@@ -240,9 +260,12 @@ impl Judge<'_> {
             "Add the column that tells them apart to the rowkey, or choose a winner with --on-duplicate first|last"
         };
         let mut columns: Vec<String> = differing.iter().map(|rule| rule.qualifier.clone()).collect();
-        columns.extend((Row::of(a).timestamp() != Row::of(b).timestamp()).then(|| "the cell timestamp".into()));
+        let is_per_row = matches!(job.timestamp, Timestamp::PerRow(_));
+        columns.extend(
+            (is_per_row && Row::of(a).timestamp() != Row::of(b).timestamp()).then(|| "the cell timestamp".into()),
+        );
         columns.extend(differ_unseen.then(|| "a key column that is not stored".into()));
-        let rows = Box::new([a, b].map(|record| job.source.origin(ordinal_of(record))));
+        let rows = Box::new([a, b].map(|record| job.source.origin(ties.ordinal_of(record))));
         Error::Conflict {
             table: table.name.to_string(),
             key: Binary(Row::of(a).key.into()).to_string(),

@@ -97,7 +97,7 @@ impl Totals {
             Error::export(job.source.options.inputs.join(", "), format!("{what}. Check that the export is complete"))
         };
         if rows == 0 && !job.expected.may_be_empty {
-            return Err(job.source.no_rows());
+            return Err(crate::job::no_rows(&job.source, &job.dates));
         }
         if let Some(expected) = job.expected.rows.filter(|expected| *expected != rows) {
             return Err(differs(format!("it has {rows} rows, and --expect-rows says {expected}")));

@@ -31,7 +31,9 @@ pub struct BuildFlags {
 impl BuildFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let spec = self.job.spec()?;
-        let (resources, job) = (Resources::of(&spec)?, context.resolve(&spec)?);
+        let resources = Resources::of(&spec)?;
+        resources.limit_shared_threads();
+        let job = context.resolve(&spec)?;
         let out = context.storage.place(&self.out)?;
         let build = |check: Option<&mut dyn KeyCheck>| {
             build_checked(&job, &out, check, &context.storage, &resources, &context.terminal)

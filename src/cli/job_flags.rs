@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use hfilegen::build::MANIFEST;
 use hfilegen::hbase::resolve_for;
-use hfilegen::job::{BloomName, Codec, EncodingName, FamilySpec, Framing, Job, JobSpec, OnDuplicate, OnNull};
+use hfilegen::job::{
+    AllowEmpty, BloomName, Codec, Day, EncodingName, FamilySpec, Framing, Job, JobSpec, OnDuplicate, OnNull,
+};
 use hfilegen::size::Size;
 use hfilegen::source::Calendar;
 use hfilegen::storage::Place;
@@ -78,9 +80,9 @@ pub struct SourceFlags {
     /// Take a column that some files lack as NULL there
     #[arg(long)]
     allow_missing_columns: bool,
-    /// Accept an export with no rows
-    #[arg(long)]
-    allow_empty: bool,
+    /// Accept an export with no rows; in a range of dates, name them
+    #[arg(long, value_name = "DATE,...", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    allow_empty: Option<Vec<Day>>,
     /// Stop unless the export has this many rows, after --where
     #[arg(long, value_name = "N")]
     expect_rows: Option<Text>,
@@ -100,7 +102,12 @@ impl SourceFlags {
         source.types.extend(self.types);
         source.expect_sum.extend(self.expect_sum.into_iter().map(|(name, sum)| (name, Text(sum))));
         source.allow_missing_columns |= self.allow_missing_columns;
-        source.allow_empty |= self.allow_empty;
+        match (self.allow_empty, &mut source.allow_empty) {
+            (None, _) => {}
+            (Some(days), allowed) if days.is_empty() => *allowed = AllowEmpty::Yes,
+            (Some(days), AllowEmpty::On(allowed)) => allowed.extend(days),
+            (Some(days), allowed) => *allowed = AllowEmpty::On(days),
+        }
     }
 }
 
@@ -131,7 +138,7 @@ struct TableFlags {
     /// Store each row as one JSON cell with this qualifier
     #[arg(long, value_name = "QUALIFIER")]
     json_cell: Option<String>,
-    /// The cells' time: now, milliseconds, 2024-01-15T08:00:00Z or '${column}' [default: now]
+    /// The cells' time: now, milliseconds, 2024-01-15T08:00:00Z or '${column}' [default: the start of the job's date, or else the export's age]
     #[arg(long, allow_hyphen_values = true)]
     timestamp: Option<Text>,
     /// When differing rows have one key: fail, first or last [default: fail]

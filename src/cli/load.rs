@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use clap::Args;
 use hfilegen::Error;
 use hfilegen::build::{Manifest, Resources, build};
-use hfilegen::job::{Codec, JobSpec};
+use hfilegen::job::{Codec, JobSpec, ResourcesSpec};
 use hfilegen::load::{ClusterLoad, Crowding, Destination, LoadOptions, Method, OnExisting, TableLoad, load};
 use hfilegen::storage::Place;
 use hfilegen::upload::UploadOptions;
@@ -25,9 +25,12 @@ pub struct WriteFlags {
     /// Create the table and its indexes, pre-split, where they are missing
     #[arg(long)]
     create_table: bool,
-    /// For rows that the table holds with other values: fail, keep or overwrite
+    /// For rows that the table holds with other values, or that were deleted: fail, keep or overwrite
     #[arg(long, value_name = "RULE", default_value = "fail")]
     on_existing: OnExisting,
+    /// With overwrite: go above the timestamp that the job states, where newer cells would hide ours
+    #[arg(long)]
+    restamp: bool,
     /// Do not wait for other loads into the same table
     #[arg(long)]
     no_lock: bool,
@@ -42,6 +45,7 @@ impl WriteFlags {
             method,
             checks_only: false,
             on_existing: self.on_existing,
+            restamps: self.restamp,
             backup,
             creates_tables: self.create_table,
             takes_turns: !self.no_lock,
@@ -120,6 +124,9 @@ pub struct LoadFlags {
     file: JobFileFlags,
     #[command(flatten)]
     clusters: ClusterFlags,
+    /// The threads with which files are cut again [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
     #[command(flatten)]
     staging: StagingFlags,
     #[command(flatten)]
@@ -129,6 +136,8 @@ pub struct LoadFlags {
 impl LoadFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let mut spec = self.file.spec()?;
+        spec.resources = ResourcesSpec { threads: self.threads.or(spec.resources.threads), ..ResourcesSpec::default() };
+        Resources::of(&spec)?.limit_shared_threads();
         self.clusters.apply(&mut spec)?;
         context.required_clusters(&spec)?;
         self.staging.apply(&mut spec)?;
@@ -149,12 +158,12 @@ impl PutFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let mut spec = self.job.clone().spec()?;
         context.required_clusters(&spec)?;
-        let options = self.step.options(Method::Puts, context)?;
+        let (options, resources) = (self.step.options(Method::Puts, context)?, Resources::of(&spec)?);
+        resources.limit_shared_threads();
         if let Some(build) = self.job.build_folder(context)? {
             return load_and_report(&build, &options, &spec, context);
         }
         // A build of its own gives the same cells, under the same rules.
-        let resources = Resources::of(&spec)?;
         let scratch = tempfile::Builder::new().prefix(".hfilegen-put-").tempdir_in(&resources.spill_folders()[0]);
         let scratch = scratch.context("cannot make a scratch folder (--tmp-dir)")?;
         let out = context.storage.place(&scratch.path().join("build").to_string_lossy())?;
@@ -210,8 +219,13 @@ fn describe(table: &TableLoad, was_written: bool, rule: OnExisting) -> String {
     parts.extend(table.created.then(|| "the table is new".into()));
     parts.extend((table.files_recut > 0).then(|| format!("{} cut again", count(table.files_recut, "file"))));
     parts.extend((table.same > 0).then(|| format!("{} there already", count(table.same, "row"))));
-    parts.extend(
-        (table.conflicting > 0).then(|| format!("{} with other values ({rule})", count(table.conflicting, "row"))),
-    );
+    let different = table.conflicting - table.deleted;
+    parts.extend((different > 0).then(|| format!("{} with other values ({rule})", count(different, "row"))));
+    parts.extend((table.deleted > 0).then(|| format!("{} deleted before ({rule})", count(table.deleted, "row"))));
+    parts.extend((table.cells_restamped > 0).then(|| restamped(table.cells_restamped)));
     parts.join("; ")
+}
+
+pub fn restamped(cells: u64) -> String {
+    format!("{} stamped higher, to beat newer ones", count(cells, "cell"))
 }

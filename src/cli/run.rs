@@ -9,7 +9,7 @@ use clap::Args;
 use hfilegen::build::Resources;
 use hfilegen::job::JobSpec;
 use hfilegen::load::Method;
-use hfilegen::run::{Attempt, Dates, Day, Outcome, Run};
+use hfilegen::run::{Attempt, ClusterId, ClusterRecord, Dates, Day, Outcome, Receipt, Run};
 use hfilegen::size::Size;
 use hfilegen::storage::Place;
 use hfilegen::{Error, Progress};
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::Context;
 use super::clusters::worst;
 use super::job_flags::JobFlags;
-use super::load::{StagingFlags, WriteFlags};
+use super::load::{StagingFlags, WriteFlags, restamped};
 use super::report::{Report, count};
 
 /// Its state is safe at any moment, so a run need not wait for a server that does not answer.
@@ -49,14 +49,26 @@ pub struct WorkFlags {
 
 impl WorkFlags {
     pub fn folder(&self, job_file: Option<&Path>, context: &Context) -> Result<Place> {
-        let beside_job = || job_file.map(|file| file.with_extension("work").to_string_lossy().into());
-        let folder = self
-            .work
-            .clone()
-            .or_else(beside_job)
-            .ok_or_else(|| Error::setting("--work", "it is missing; give it, or a --job"))?;
-        Ok(context.storage.place(&folder)?)
+        Ok(self
+            .folder_if_any(job_file, context)?
+            .ok_or_else(|| Error::setting("--work", "it is missing; give it, or a --job"))?)
     }
+
+    pub fn folder_if_any(&self, job_file: Option<&Path>, context: &Context) -> Result<Option<Place>> {
+        let beside_job = || job_file.map(|file| file.with_extension("work").to_string_lossy().into());
+        Ok(self.work.clone().or_else(beside_job).map(|folder| context.storage.place(&folder)).transpose()?)
+    }
+}
+
+/// How this process was started.
+pub fn this_command(job_file: Option<&Path>) -> Result<Attempt> {
+    let text = |path: &Path| path.to_string_lossy().into();
+    Ok(Attempt {
+        folder: text(&std::env::current_dir()?),
+        command: std::env::args_os().map(|word| text(word.as_ref())).collect(),
+        job_file: job_file.map(std::path::absolute).transpose()?.as_deref().map(text),
+        ..Attempt::default()
+    })
 }
 
 #[derive(Args)]
@@ -71,9 +83,12 @@ pub struct RunFlags {
     /// Verify only about so many rows, which proves less; the build is then kept
     #[arg(long, value_name = "ROWS")]
     sample: Option<u64>,
-    /// Load dates again whose export or job has changed since they were loaded
+    /// Check, load and verify dates that were loaded before, from their export and job as they are now
     #[arg(long)]
     again: bool,
+    /// Go on although the table was last loaded with another rowkey
+    #[arg(long)]
+    allow_new_key: bool,
     /// Stop waiting for a cluster that an earlier run of these dates named
     #[arg(long, value_name = "NAME")]
     drop_cluster: Vec<String>,
@@ -110,21 +125,15 @@ impl RunFlags {
         let is_a_choice = others.clusters.iter().any(|(name, _)| is_chosen(name));
         others.clusters.retain(|(name, _)| is_a_choice && !is_chosen(name));
 
-        let (work, text) =
-            (self.work.folder(file.job.as_deref(), context)?, |path: &Path| path.to_string_lossy().into());
-        let attempt = Attempt {
-            folder: text(&std::env::current_dir()?),
-            command: std::env::args_os().map(|word| text(word.as_ref())).collect(),
-            job_file: file.job.map(std::path::absolute).transpose()?.as_deref().map(text),
-            ..Attempt::default()
-        };
+        let (work, resources) = (self.work.folder(file.job.as_deref(), context)?, Resources::of(&on_first(&spec))?);
+        resources.limit_shared_threads();
         let run = Run {
             spec: &spec,
             dates: dates.as_ref(),
             batch_days: self.batch_days,
             work: &work,
             clusters: &clusters,
-            later_clusters: context.addresses(&others)?,
+            later_clusters: context.clusters(&others)?.iter().map(ClusterId::unasked).collect(),
             dropped_clusters: &self.drop_cluster,
             given_build: self.build.map(|build| context.storage.place(&build)).transpose()?,
             removes_given_build: self.remove_build,
@@ -132,9 +141,10 @@ impl RunFlags {
             load: self.staging.options(self.write.options(Method::BulkLoad, work.clone())),
             sample: self.sample,
             again: self.again,
-            attempt,
+            allows_new_key: self.allow_new_key,
+            attempt: this_command(file.job.as_deref())?,
             storage: &context.storage,
-            resources: &Resources::of(&on_first(&spec))?,
+            resources: &resources,
             progress: &context.terminal,
         };
         let report = report(&run.run()?)?;
@@ -161,20 +171,16 @@ fn report(outcomes: &[Outcome]) -> Result<Report> {
             writeln!(text, "  {}: {written} in {files} ({}){rejected}", table.name, Size(table.bytes))?;
             (rows, bytes) = (rows + table.rows.written, bytes + table.bytes);
         }
-        for cluster in receipt.clusters.iter().filter(|_| !was_done) {
-            let left_out = cluster.left_out.first().map(|keys| keys.count).filter(|rows| *rows > 0);
-            let kept = left_out
-                .map_or(String::new(), |rows| format!(", but for {} with other values", count(rows, "kept row")));
-            writeln!(text, "  {}: {}{kept}", cluster.name, cluster.stage)?;
-        }
         if !was_done {
+            receipt.clusters.iter().try_for_each(|record| describe(&mut text, receipt, record))?;
+            receipt.job.source.skipped.iter().try_for_each(|skipped| writeln!(text, "  Skipped {skipped}"))?;
+            if receipt.job.source.empty_files > 0 {
+                writeln!(text, "  Skipped {} of zero bytes", count(receipt.job.source.empty_files, "file"))?;
+            }
             writeln!(text, "  The receipt is {receipt_file}")?;
         }
-        let clusters: Vec<Value> = receipt
-            .clusters
-            .iter()
-            .map(|cluster| json!({ "name": cluster.name, "stage": cluster.stage, "error": cluster.error }))
-            .collect();
+        let to_json = |ClusterRecord { cluster, error, .. }: &ClusterRecord| json!({ "name": cluster.name, "stage": receipt.proof_on(cluster, None), "error": error });
+        let clusters: Vec<Value> = receipt.clusters.iter().map(to_json).collect();
         batches.push(json!({
             "name": name,
             "was_done": was_done,
@@ -186,4 +192,16 @@ fn report(outcomes: &[Outcome]) -> Result<Report> {
     }
     let failure = worst(outcomes.iter().flat_map(|outcome| &outcome.errors));
     Ok(Report { text, json: json!({ "rows": rows, "bytes": bytes, "batches": batches }), failure })
+}
+
+fn describe(text: &mut String, receipt: &Receipt, record: &ClusterRecord) -> std::fmt::Result {
+    write!(text, "  {}: {}", record.cluster.name, receipt.proof_on(&record.cluster, None))?;
+    if record.kept_rows() > 0 {
+        write!(text, ", but for {} with other values", count(record.kept_rows(), "kept row"))?;
+    }
+    let tables = record.load["tables"].as_object().into_iter().flat_map(|tables| tables.values());
+    match tables.filter_map(|table| table["cells_restamped"].as_u64()).sum() {
+        0 => writeln!(text),
+        cells => writeln!(text, "; {}", restamped(cells)),
+    }
 }

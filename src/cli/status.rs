@@ -4,45 +4,60 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
-use hfilegen::Fault;
-use hfilegen::run::{DateStatus, Dates, SeriesStatus, status};
+use hfilegen::run::{ClusterId, DateStatus, Dates, SeriesStatus, Status};
+use hfilegen::{Fault, Progress};
 use indicatif::HumanCount;
 use serde_json::json;
 
 use super::Context;
-use super::job_flags::JobFileFlags;
+use super::job_flags::JobFlags;
 use super::report::{Report, count};
-use super::run::{DateFlags, WorkFlags};
+use super::run::{DateFlags, WorkFlags, this_command};
 
 #[derive(Args)]
 pub struct StatusFlags {
     #[command(flatten)]
-    file: JobFileFlags,
-    #[command(flatten)]
     work: WorkFlags,
     #[command(flatten)]
     dates: DateFlags,
+    /// Count a date as proven although --max-rejects set some of its rows aside
+    #[arg(long)]
+    allow_rejects: bool,
+    #[command(flatten)]
+    job: JobFlags,
 }
 
 impl StatusFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let (spec, work) = (self.file.spec()?, self.work.folder(self.file.job.as_deref(), context)?);
-        let table = self.file.job.is_some().then(|| spec.table_names()).transpose()?.map(|mut names| names.remove(0));
+        let (job_file, spec) = (self.job.file.job.clone(), self.job.spec()?);
+        let has_job = job_file.is_some() || spec.table.rowkey.is_some() || !spec.source.path.is_empty();
         // `--var dt=DATE` asks for that one date, as it does in `run`.
-        let one_date = match self.file.job {
-            Some(_) if self.dates.range().is_none() => {
-                Dates::required_by(&spec, None, &context.terminal)?.map(|dates| dates.from)
-            }
-            _ => spec.vars.get("dt").and_then(|date| date.parse().ok()),
+        let one_date = match has_job && self.dates.range().is_none() {
+            true => Dates::required_by(&spec, None, &context.terminal)?.map(|dates| dates.from),
+            false => spec.vars.get("dt").and_then(|date| date.parse().ok()),
         };
-        let one_date = one_date.map(|day| (day, day));
-        let all =
-            status(&work, table.as_ref(), &spec.vars, &context.addresses(&spec)?, self.dates.range().or(one_date))?;
+        let status = Status {
+            work: &self.work.folder(job_file.as_deref(), context)?,
+            spec: &spec,
+            has_job,
+            clusters: context.clusters(&spec)?.iter().map(ClusterId::of).collect(),
+            range: self.dates.range().or(one_date.map(|day| (day, day))),
+            allows_rejects: self.allow_rejects,
+            asked_by: this_command(job_file.as_deref())?,
+            storage: &context.storage,
+            progress: &context.terminal,
+        };
+        for ClusterId { name, .. } in status.clusters.iter().filter(|cluster| cluster.id.is_none()) {
+            context
+                .terminal
+                .warn(&format!("{name} does not answer, so it is taken for the cluster that had its address"));
+        }
+        let all = status.read()?;
 
         let mut text = String::new();
         all.iter().try_for_each(|series| describe(&mut text, series))?;
         let unproven: Vec<&DateStatus> =
-            all.iter().flat_map(|series| &series.dates).filter(|date| !date.is_proven()).collect();
+            all.iter().flat_map(|series| &series.dates).filter(|date| !date.is_proven).collect();
         let failure = unproven.first().map(|first| {
             let dates = count(unproven.len(), "date");
             (Fault::Data as u8, format!("not verified in full on every cluster: {dates}, from {}", first.date))
@@ -51,11 +66,37 @@ impl StatusFlags {
     }
 }
 
+/// The earliest of the clusters', to the minute.
+fn verified_at(date: &DateStatus) -> Option<&str> {
+    date.verified_at.iter().flatten().min()?.get(.."2024-01-15T08:00".len())
+}
+
+fn remarks(alike: &[DateStatus]) -> String {
+    let (first, rejected) = (&alike[0], alike.iter().map(|date| date.rejected).sum::<u64>());
+    let remarks = [
+        first.changed.as_ref().map(|what| format!("{what} has changed")),
+        (rejected > 0).then(|| count(rejected, "rejected row")),
+        (first.kept > 0).then(|| count(first.kept, "kept row")),
+        (!first.overrides.is_empty()).then(|| first.overrides.join(" ")),
+    ];
+    remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
 fn describe(text: &mut String, series: &SeriesStatus) -> std::fmt::Result {
-    let mut lines =
-        vec![[vec![series.name.clone(), "rows".into()], series.clusters.clone(), vec![String::new()]].concat()];
-    // A year of dates that fared alike takes one line.
-    for alike in series.dates.chunk_by(|a, b| a.stages == b.stages && a.overrides == b.overrides) {
+    let heads =
+        [vec![series.name.clone(), "rows".into()], series.clusters.clone(), vec!["checked".into(), String::new()]];
+    let mut lines = vec![heads.concat()];
+    // A year of dates that fared alike, and were verified on one day, takes one line.
+    fn key(date: &DateStatus) -> impl PartialEq {
+        (
+            &date.stages,
+            &date.overrides,
+            &date.changed,
+            date.kept,
+            verified_at(date).and_then(|time| time.split('T').next()),
+        )
+    }
+    for alike in series.dates.chunk_by(|a, b| key(a) == key(b)) {
         let (first, last) = (&alike[0], &alike[alike.len() - 1]);
         let dates = if alike.len() == 1 { first.date.clone() } else { format!("{}..{}", first.date, last.date) };
         let rows = alike
@@ -64,11 +105,12 @@ fn describe(text: &mut String, series: &SeriesStatus) -> std::fmt::Result {
             .sum::<Option<u64>>()
             .map_or(String::new(), |rows| HumanCount(rows).to_string());
         let stage = |at: usize| first.stages.as_ref().map_or("missing".into(), |stages| stages[at].to_string());
+        let time = alike.iter().filter_map(verified_at).min().map_or(String::new(), |time| format!("{time}Z"));
         lines.push(
             [dates, rows]
                 .into_iter()
                 .chain((0..series.clusters.len()).map(stage))
-                .chain([first.overrides.join(" ")])
+                .chain([time, remarks(alike)])
                 .collect(),
         );
     }

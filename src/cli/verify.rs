@@ -5,15 +5,18 @@ use std::fmt::Write;
 use anyhow::Result;
 use clap::Args;
 use hfilegen::build::{Manifest, Resources};
-use hfilegen::verify::{LiveOptions, Repair, TableVerdict, Verified, verify_build, verify_tables};
-use hfilegen::{Error, Fault};
+use hfilegen::run::Recheck;
+use hfilegen::verify::{LiveOptions, LoadHistory, Repair, TableVerdict, Verified, verify_build, verify_tables};
+use hfilegen::{Error, Fault, Text};
 use indicatif::HumanCount;
 use serde_json::json;
 
 use super::Context;
 use super::clusters::{new_file_name, worst};
 use super::job_flags::JobFlags;
+use super::load::restamped;
 use super::report::{Report, count};
+use super::run::WorkFlags;
 
 #[derive(Args)]
 pub struct VerifyFlags {
@@ -26,9 +29,14 @@ pub struct VerifyFlags {
     /// Write the missing rows by Puts
     #[arg(long)]
     repair: bool,
-    /// With --repair: also overwrite different rows, and delete stale index entries
+    /// With --repair: also overwrite different and deleted rows, and delete stale index entries
     #[arg(long, requires = "repair")]
     overwrite: bool,
+    /// With --repair: do not wait for loads into the same table
+    #[arg(long, requires = "repair")]
+    no_lock: bool,
+    #[command(flatten)]
+    work: WorkFlags,
     /// A new file for every difference, with both values [default: one in the current folder]
     #[arg(long, value_name = "FILE")]
     differences: Option<String>,
@@ -38,10 +46,16 @@ pub struct VerifyFlags {
 
 impl VerifyFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let spec = self.job.clone().spec()?;
+        let mut spec = self.job.clone().spec()?;
+        if !self.repair {
+            // A check ignores timestamps, and must not fail for want of one under a TTL.
+            spec.table.timestamp.get_or_insert(Text("now".into()));
+        }
         let (resources, clusters, build) =
             (Resources::of(&spec)?, context.clusters(&spec)?, self.job.build_folder(context)?);
         let differences = context.storage.place(&self.differences.unwrap_or_else(|| new_file_name("differences")))?;
+        resources.limit_shared_threads();
+        let mut marked = Ok(None);
         let found = if clusters.is_empty() {
             let build =
                 build.filter(|_| self.sample.is_none() && !self.whole_table && !self.repair).ok_or_else(|| {
@@ -52,8 +66,13 @@ impl VerifyFlags {
                 })?;
             verify_build(&build, &differences, &context.storage, &resources, &context.terminal)?
         } else {
-            let job =
-                build.map_or_else(|| context.resolve_for(&spec, true), |build| Ok(Manifest::read(&build)?.job))?;
+            let job = build
+                .as_ref()
+                .map_or_else(|| context.resolve_for(&spec, true), |build| Ok(Manifest::read(build)?.job))?;
+            let stated = build.is_none().then(|| self.job.clone().spec()).transpose()?;
+            let find = |work| Recheck::find(&job, stated.as_ref(), &work, &clusters, &context.storage);
+            let receipt =
+                self.work.folder_if_any(self.job.file.job.as_deref(), context)?.map(find).transpose()?.flatten();
             let repair = if self.overwrite {
                 Repair::All
             } else if self.repair {
@@ -61,8 +80,25 @@ impl VerifyFlags {
             } else {
                 Repair::Nothing
             };
-            let options = LiveOptions { sample: self.sample, whole_table: self.whole_table, repair, differences };
-            verify_tables(&job, &Vec::from_iter(&clusters), &options, &context.storage, &resources, &context.terminal)?
+            let history = receipt.as_ref().map_or(Ok(LoadHistory::default()), Recheck::history)?;
+            let options = LiveOptions {
+                sample: self.sample,
+                whole_table: self.whole_table,
+                repair,
+                takes_turns: !self.no_lock,
+                differences,
+                history,
+            };
+            let found = verify_tables(
+                &job,
+                &Vec::from_iter(&clusters),
+                &options,
+                &context.storage,
+                &resources,
+                &context.terminal,
+            )?;
+            marked = receipt.map_or(Ok(None), |receipt| receipt.note(&found, &options));
+            found
         };
 
         let mut text = String::new();
@@ -79,39 +115,59 @@ impl VerifyFlags {
         if self.sample.is_some() {
             writeln!(text, "This was a sample: it does not prove that every row is there.")?;
         }
+        if !clusters.is_empty() && !self.whole_table {
+            writeln!(
+                text,
+                "Not checked: whether the tables hold rows that the source does not have. --whole-table does that."
+            )?;
+        }
+        marked
+            .iter()
+            .flatten()
+            .try_for_each(|receipt| writeln!(text, "The receipt {receipt} no longer says verified."))?;
         found.differences.iter().try_for_each(|file| writeln!(text, "Every difference is in {file}"))?;
         let to_json = |place: &Verified| json!({ "name": place.name, "error": place.error.as_ref().map(Error::to_string), "tables": place.tables });
         let places: Vec<_> = found.places.iter().map(to_json).collect();
         let json = json!({ "sampled": self.sample.is_some(), "rejected": found.rejected, "places": places, "differences": found.differences });
 
         let standing: u64 = found.places.iter().flat_map(|place| &place.tables).map(TableVerdict::differences).sum();
-        let failure = match worst(found.places.iter().filter_map(|place| place.error.as_ref())) {
-            errors if standing == 0 => errors,
-            errors => Some((
-                Fault::Data as u8,
-                format!(
-                    "found {}{}",
-                    count(standing, "difference"),
-                    errors.map_or(String::new(), |(_, text)| format!("\n{text}"))
-                ),
-            )),
-        };
+        let failure =
+            match worst(found.places.iter().filter_map(|place| place.error.as_ref()).chain(marked.as_ref().err())) {
+                errors if standing == 0 => errors,
+                errors => Some((
+                    Fault::Data as u8,
+                    format!(
+                        "found {}{}",
+                        count(standing, "difference"),
+                        errors.map_or(String::new(), |(_, text)| format!("\n{text}"))
+                    ),
+                )),
+            };
         Ok(Report { text, json, failure })
     }
 }
 
 fn describe(text: &mut String, place: &str, table: &TableVerdict) -> std::fmt::Result {
-    let [matched, missing, different, extra] =
-        [table.matched, table.missing, table.different, table.extra].map(HumanCount);
-    let repaired =
-        if table.repaired > 0 { format!("; {} repaired", HumanCount(table.repaired)) } else { String::new() };
-    writeln!(
-        text,
-        "{} in {place}: {matched} matched, {missing} missing, {different} different, {extra} extra{repaired}",
-        table.name
-    )?;
+    let [matched, missing, different] = [table.matched, table.missing, table.different].map(HumanCount);
+    write!(text, "{} in {place}: {matched} matched, {missing} missing, {different} different", table.name)?;
+    table.extra.iter().try_for_each(|extra| write!(text, ", {} extra", HumanCount(*extra)))?;
+    let others = [
+        (table.leftovers, "left by an earlier load"),
+        (table.kept, "kept by their load"),
+        (table.unplaced, "that do not show which partition they are of"),
+        (table.repaired, "repaired"),
+    ];
+    others
+        .iter()
+        .filter(|(rows, _)| *rows > 0)
+        .try_for_each(|(rows, what)| write!(text, "; {} {what}", HumanCount(*rows)))?;
+    if table.cells_restamped > 0 {
+        write!(text, "; {}", restamped(table.cells_restamped))?;
+    }
+    writeln!(text)?;
+    let stored = if table.extra.is_some() { "stored" } else { "under the same keys" };
     for (column, total) in &table.totals {
-        writeln!(text, "  sum of {column}: {} in the source, {} stored", total.source, total.stored)?;
+        writeln!(text, "  sum of {column}: {} in the source, {} {stored}", total.source, total.stored)?;
     }
     table.first_differences.iter().try_for_each(|difference| writeln!(text, "  {difference}"))
 }

@@ -185,6 +185,12 @@ impl<'a> TableScan<'a> {
         let query = Query { reply_bytes: Some(reply_bytes), ..comparison.query() };
         Self { table, comparison, rest: Some(range), query, batch: Vec::new() }
     }
+
+    /// Only the cells of these times. It can give some that a later marker hides.
+    pub fn within(mut self, times: Range<i64>) -> Self {
+        self.query.times = Some(times);
+        self
+    }
 }
 
 impl RowStream for TableScan<'_> {

@@ -1,17 +1,19 @@
 //! What a table or a build holds, against what it should: missing, different, extra.
 
 mod lookup;
+mod markers;
 mod repair;
 
 use std::cmp::Ordering;
 
 pub(crate) use lookup::{Lookup, TableScan};
-pub(crate) use repair::{mutations_of, repair};
+pub(crate) use markers::RawRow;
+pub(crate) use repair::{fill_in, needs_restamp, overwrite};
 
 use crate::Result;
 use crate::build::RowStream;
 use crate::hbase::{Query, StoredRow, TableClient};
-use crate::job::{CellRule, CellValue, Family, Job, Table};
+use crate::job::{CellRule, CellValue, Day, Family, Job, Table};
 use crate::mapping::{Row, RowBuf};
 
 /// How a stored row stands to the one that should be there. Timestamps do not count.
@@ -20,7 +22,7 @@ pub(crate) enum Verdict {
     Missing,
     /// Every value is there.
     Equal,
-    /// Only partition columns are lacking, as in a row that the application wrote.
+    /// Only the date's column is lacking, as in a row that the application wrote.
     Same,
     /// Whole families are lacking and the others are the same, as when a load was cut short.
     Incomplete(Vec<usize>),
@@ -28,7 +30,23 @@ pub(crate) enum Verdict {
     Different(Vec<usize>),
 }
 
-/// Of a set of keys, in any order.
+impl Verdict {
+    pub fn is_match(&self) -> bool {
+        matches!(self, Self::Equal | Self::Same)
+    }
+}
+
+/// The partition column that holds the date: `dt`, or else the only one whose folders are dates.
+fn date_column(job: &Job) -> Option<&str> {
+    let partition = &job.source.files.first()?.partition;
+    let mut dated =
+        partition.iter().filter(|(_, value)| value.as_ref().is_some_and(|value| value.parse::<Day>().is_ok()));
+    let only = dated.next().filter(|_| dated.next().is_none());
+    let (name, _) = partition.get_key_value("dt").or(only)?;
+    job.source.columns.iter().any(|column| column.is_partition && column.name == *name).then_some(name)
+}
+
+/// Counts a set of keys and guards a stored list of them, in any order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct KeyDigest {
     pub count: u64,
@@ -50,15 +68,21 @@ impl KeyDigest {
 pub(crate) struct Comparison<'j> {
     pub table: &'j Table,
     pub cells: Vec<(&'j Family, &'j CellRule)>,
-    /// For each cell.
-    pub is_partition: Vec<bool>,
+    /// For each cell, whether it holds the date's column.
+    is_date: Vec<bool>,
 }
 
 impl<'j> Comparison<'j> {
     pub fn new(job: &'j Job, table: usize) -> Self {
-        let table = &job.tables[table];
-        let is_partition = |(_, rule): (_, &CellRule)| matches!(&rule.value, CellValue::Column(name) if job.source.columns.iter().any(|column| column.is_partition && column.name == *name));
-        Self { table, cells: table.cells().collect(), is_partition: table.cells().map(is_partition).collect() }
+        let (table, date) = (&job.tables[table], date_column(job));
+        let is_date =
+            |(_, rule): (_, &CellRule)| matches!(&rule.value, CellValue::Column(name) if Some(&**name) == date);
+        Self { table, cells: table.cells().collect(), is_date: table.cells().map(is_date).collect() }
+    }
+
+    /// In an index entry, the key of its row.
+    pub fn pointer<'r>(&self, entry: Row<'r>) -> Option<&'r [u8]> {
+        entry.values().nth(self.cells.iter().position(|(_, rule)| matches!(rule.value, CellValue::KeyOf(_)))?)?
     }
 
     /// Whether `stored` has a value that writing `row` would replace or remove.
@@ -102,7 +126,7 @@ impl<'j> Comparison<'j> {
             return Verdict::Equal;
         }
         let values: Vec<_> = expected.values().zip(stored.values()).collect();
-        let differs = |&at: &usize| values[at].0 != values[at].1 && !(self.is_partition[at] && values[at].1.is_none());
+        let differs = |&at: &usize| values[at].0 != values[at].1 && !(self.is_date[at] && values[at].1.is_none());
         let differing: Vec<usize> = (0..values.len()).filter(differs).collect();
         let stored_families: Vec<&str> =
             (0..values.len()).filter(|&at| values[at].1.is_some()).map(|at| self.cells[at].0.name.as_str()).collect();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer};
 
 use super::settings::{BloomName, Codec, EncodingName, Framing};
-use super::{OnDuplicate, OnNull};
+use super::{AllowEmpty, DateSource, DefaultTimestamp, OnDuplicate, OnNull};
 use crate::error::unknown_name;
 use crate::size::Size;
 use crate::source::Calendar;
@@ -31,6 +31,12 @@ pub struct JobSpec {
     /// For a job that is taken up again, when it first started, in milliseconds since 1970.
     #[serde(skip)]
     pub started_at: Option<i64>,
+    /// What its cells get if it states no timestamp.
+    #[serde(skip)]
+    pub default_timestamp: DefaultTimestamp,
+    /// Its dates, where [`Dates`](super::Dates) has filled them in.
+    #[serde(skip)]
+    pub dates: Vec<DateSource>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,7 +51,7 @@ pub struct SourceSpec {
     pub column_names: Vec<String>,
     pub types: BTreeMap<String, ColumnType>,
     pub allow_missing_columns: bool,
-    pub allow_empty: bool,
+    pub allow_empty: AllowEmpty,
     pub expect_rows: Option<Text>,
     pub expect_sum: BTreeMap<String, Text>,
 }

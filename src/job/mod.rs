@@ -1,25 +1,34 @@
 //! A job file and flags into one validated [`Job`].
 
+mod batch;
+mod cell_rules;
 mod change;
+mod dates;
 mod families;
 mod file;
+mod file_layout;
 mod names;
 mod resolve;
 mod settings;
 mod starter;
+mod timestamp;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use change::Change;
+pub(crate) use dates::choosing_vars;
+pub use dates::{AllowEmpty, DateSource, Dates, Day, Span};
 pub use file::{ClusterSpec, FamilySpec, IndexSpec, JobSpec, ResourcesSpec, SourceSpec, TableSpec};
+pub(crate) use file_layout::FileLayout;
 pub use names::TableName;
 pub(crate) use names::check_family_name;
-pub(crate) use resolve::INDEX_QUALIFIER;
+pub(crate) use resolve::{INDEX_QUALIFIER, no_rows};
 pub use resolve::{LiveFamily, LiveTable, Target};
 pub use settings::{BloomName, Codec, EncodingName, FileSettings, Framing};
 pub use starter::starter_job_file;
+pub use timestamp::{DateTimestamp, DefaultTimestamp, Timestamp};
 
 use crate::source::Export;
 use crate::words::{Binary, word_enum};
@@ -35,6 +44,9 @@ pub struct Job {
     /// Whether the job states no timestamp, so that this one follows from its date or its export.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_default_timestamp: bool,
+    /// The dates that choose its rows, if any do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dates: Vec<Day>,
     /// The table, then its indexes.
     pub tables: Vec<Table>,
     pub on_duplicate: OnDuplicate,
@@ -56,14 +68,6 @@ pub struct Expected {
     pub may_be_empty: bool,
     pub rows: Option<u64>,
     pub sums: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Timestamp {
-    /// Milliseconds since 1970.
-    Fixed(i64),
-    PerRow(String),
 }
 
 word_enum! {
@@ -141,12 +145,14 @@ impl Job {
         self.on_duplicate != OnDuplicate::Fail && self.tables.len() > 1
     }
 
-    /// With a fixed timestamp, that is the files' time too, so that building again gives the same bytes.
+    /// `None` where a column gives each row its own.
+    pub fn newest_timestamp(&self) -> Option<i64> {
+        self.timestamp.values().into_iter().max()
+    }
+
+    /// Where the timestamps are known, the newest is the files' time too, so that building again gives the same bytes.
     pub(crate) fn files_created_at(&self) -> i64 {
-        match self.timestamp {
-            Timestamp::Fixed(millis) => millis,
-            Timestamp::PerRow(_) => self.started_at,
-        }
+        self.newest_timestamp().unwrap_or(self.started_at)
     }
 }
 

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use super::families::{cell_rules, sort_and_check};
 use super::*;
 use crate::build::{MANIFEST, REJECTS};
-use crate::mapping::{Mapping, Template, check_timestamp};
+use crate::mapping::{Mapping, Template, refuse_lossy_key};
 use crate::regions::Splits;
 use crate::size::{GIB, MIB, Size};
 use crate::source::ScanOptions;
 use crate::storage::Storage;
-use crate::value::{ColumnType, MILLI, Zone, parse_decimal, parse_moment};
+use crate::value::{ColumnType, parse_decimal};
 use crate::vars::expand_vars;
 use crate::{Error, Progress, Result};
 
@@ -90,6 +90,16 @@ impl JobSpec {
         if stated.is_empty() { [("d".into(), FamilySpec::default())].into() } else { stated.clone() }
     }
 
+    /// The table and its indexes with their settings, and no cells or split points, which takes no export.
+    pub fn bare_tables(&self) -> Result<Vec<Table>> {
+        let (target, names) = (Target { takes_puts: true, ..Target::default() }, self.table_names()?);
+        let resolver =
+            Resolver { spec: self, source: &Export::of_columns(ScanOptions::default(), []), target: &target };
+        let main = resolver.main_table(&names[0], "")?;
+        let indexes = self.index.iter().zip(&names[1..]).map(|(index, name)| resolver.index_table(index, name, &main));
+        std::iter::once(Ok(main.clone())).chain(indexes).collect()
+    }
+
     /// The table's families with their settings and no cells, which takes no export.
     pub fn bare_families(&self) -> Result<Vec<Family>> {
         let target = Target { takes_puts: true, ..Target::default() };
@@ -98,10 +108,14 @@ impl JobSpec {
         Ok(resolver.main_table(&self.table_names()?[0], "")?.families)
     }
 
+    pub(super) fn declared_types(&self) -> BTreeMap<String, ColumnType> {
+        self.source.types.iter().map(|(name, kind)| (name.to_lowercase(), *kind)).collect()
+    }
+
     /// The types that the job declares or, if its variables name an export, that export's.
     pub fn column_types(&self, storage: &Storage, progress: &dyn Progress) -> Result<BTreeMap<String, ColumnType>> {
         let Some(options) = self.scan_options().ok().filter(|options| !options.inputs.is_empty()) else {
-            return Ok(self.source.types.iter().map(|(name, kind)| (name.to_lowercase(), *kind)).collect());
+            return Ok(self.declared_types());
         };
         Ok(Export::scan(options, storage, progress)?
             .columns
@@ -148,12 +162,29 @@ impl JobSpec {
     }
 
     pub fn resolve(&self, storage: &Storage, target: &Target, progress: &dyn Progress) -> Result<Job> {
-        let started_at = self.started_at.unwrap_or_else(|| jiff::Timestamp::now().as_millisecond());
-        let spec = &self.table;
-        let rowkey = spec
+        let mut job = self.job_over(self.scan(storage, progress)?, target)?;
+        if self.dates.len() > 1 && !job.source.files.is_empty() {
+            let exports = self.check_dates(&job, storage, progress)?;
+            self.stamp_by_date(&mut job, &exports);
+        }
+        job.check_timestamps()?;
+        if !self.table.allow_lossy_key {
+            refuse_lossy_key(&job)?;
+        }
+        self.fill_in_splits(&mut job, storage, target, progress)?;
+        Ok(job)
+    }
+
+    fn rowkey(&self) -> Result<&str> {
+        self.table
             .rowkey
-            .as_ref()
-            .ok_or_else(|| Error::setting("--rowkey", "it is missing; give one such as '${id}'"))?;
+            .as_deref()
+            .ok_or_else(|| Error::setting("--rowkey", "it is missing; give one such as '${id}'"))
+    }
+
+    /// Reads the export's footers, after the checks that need none.
+    pub(super) fn scan(&self, storage: &Storage, progress: &dyn Progress) -> Result<Export> {
+        let (spec, rowkey) = (&self.table, self.rowkey()?);
         Template::parse(rowkey).map_err(|problem| Error::setting("--rowkey", problem))?;
         if self.source.path.is_empty() {
             return Err(Error::setting("INPUT", "it is missing; give the export's path, or source.path in a job file"));
@@ -161,27 +192,34 @@ impl JobSpec {
         if self.index.len() > MAX_INDEXES {
             return Err(Error::setting("index", format!("a job can have up to {MAX_INDEXES} indexes")));
         }
-        let on_duplicate = spec.on_duplicate.unwrap_or(OnDuplicate::Fail);
-        if spec.order_by.is_some() && on_duplicate == OnDuplicate::Fail {
+        if spec.order_by.is_some() && spec.on_duplicate.is_none_or(|rule| rule == OnDuplicate::Fail) {
             return Err(Error::setting(
                 "--order-by",
                 "it only decides between duplicates; add --on-duplicate first or last",
             ));
         }
-        let names = self.table_names()?;
+        self.table_names()?;
         let source = Export::scan(self.scan_options()?, storage, progress)?;
-        if source.files.is_empty() && !self.source.allow_empty {
-            return Err(source.no_rows());
+        if source.files.is_empty() && !self.may_be_empty() {
+            return Err(no_rows(&source, &self.days()));
         }
+        Ok(source)
+    }
 
+    /// The job for this export, with no regions yet.
+    pub(super) fn job_over(&self, source: Export, target: &Target) -> Result<Job> {
+        let started_at = self.started_at.unwrap_or_else(|| jiff::Timestamp::now().as_millisecond());
+        let (spec, names) = (&self.table, self.table_names()?);
         let resolver = Resolver { spec: self, source: &source, target };
-        let mut tables = vec![resolver.main_table(&names[0], rowkey)?];
+        let mut tables = vec![resolver.main_table(&names[0], self.rowkey()?)?];
         for (index, name) in self.index.iter().zip(&names[1..]) {
             tables.push(resolver.index_table(index, name, &tables[0])?);
         }
-        let mut job = Job {
-            timestamp: self.timestamp(started_at, &source.zone())?,
-            has_default_timestamp: false,
+        let (timestamp, has_default_timestamp) = self.timestamp(started_at, &source)?;
+        let job = Job {
+            timestamp,
+            has_default_timestamp,
+            dates: self.days(),
             phoenix_layout: spec.phoenix_layout,
             expected: self.expected(&source)?,
             order_by: spec.order_by.clone(),
@@ -189,7 +227,7 @@ impl JobSpec {
             max_rejects: spec.max_rejects.unwrap_or(0),
             // HBase's own limit for a Put.
             max_cell_size: spec.max_cell_size.map_or(10 * MIB as u64, |size| size.0),
-            on_duplicate,
+            on_duplicate: spec.on_duplicate.unwrap_or(OnDuplicate::Fail),
             started_at,
             source,
             tables,
@@ -197,14 +235,7 @@ impl JobSpec {
         if job.max_cell_size > 128 * MIB as u64 {
             return Err(Error::setting("--max-cell-size", "it can be 128 MiB at most"));
         }
-        if let Timestamp::Fixed(millis) = job.timestamp {
-            check_timestamp(&job)(millis).map_err(|problem| Error::setting("--timestamp", format!("it {problem}")))?;
-        }
         Mapping::new(&job)?;
-        if !spec.allow_lossy_key {
-            crate::mapping::refuse_lossy_key(&job)?;
-        }
-        self.fill_in_splits(&mut job, storage, target, progress)?;
         Ok(job)
     }
 
@@ -234,25 +265,8 @@ impl JobSpec {
         Ok(())
     }
 
-    fn timestamp(&self, started_at: i64, zone: &Zone) -> Result<Timestamp> {
-        let text = self.table.timestamp.as_ref().map_or("now", |text| text.0.trim());
-        let invalid = |problem: String| Error::setting("--timestamp", problem);
-        Ok(Timestamp::Fixed(match text.parse::<i64>() {
-            _ if text.eq_ignore_ascii_case("now") => started_at,
-            _ if text.contains("${") => return Ok(Timestamp::PerRow(text.into())),
-            Ok(millis) => {
-                crate::mapping::plausible_millis(millis).map_err(|problem| invalid(format!("it {problem}")))?
-            }
-            Err(_) => {
-                let expected =
-                    || format!("`{text}` is none of now, milliseconds, 2024-01-15T08:00:00Z and '${{column}}'");
-                parse_moment(text).ok_or_else(|| invalid(expected()))?.instant(zone).div_euclid(MILLI) as i64
-            }
-        }))
-    }
-
     fn expected(&self, source: &Export) -> Result<Expected> {
-        let mut expected = Expected { may_be_empty: self.source.allow_empty, ..Expected::default() };
+        let mut expected = Expected { may_be_empty: self.may_be_empty(), ..Expected::default() };
         if let Some(text) = &self.source.expect_rows {
             let text = self.expand("--expect-rows", &text.0)?;
             let rows = text
@@ -274,6 +288,16 @@ impl JobSpec {
         }
         Ok(expected)
     }
+}
+
+/// The error for an export that has none.
+pub(crate) fn no_rows(source: &Export, days: &[Day]) -> Error {
+    let which = if source.options.filter.is_some() { " that match --where" } else { "" };
+    let dates: Vec<String> = days.iter().map(Day::to_string).collect();
+    let dates = if dates.is_empty() { String::new() } else { format!("={}", dates.join(",")) };
+    let problem =
+        format!("it has no rows{which}. If that is right, and the export is not just late, use --allow-empty{dates}");
+    Error::export(source.options.inputs.join(", "), problem)
 }
 
 struct Resolver<'a> {

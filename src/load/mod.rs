@@ -6,13 +6,15 @@
 mod access;
 mod bulk;
 mod check;
+mod left_out;
 mod peers;
 mod prepare;
 mod puts;
+mod range_check;
 mod recut;
 mod room;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -47,6 +49,8 @@ pub struct LoadOptions {
     /// Whether to stop after the checks.
     pub checks_only: bool,
     pub on_existing: OnExisting,
+    /// Whether `Overwrite` may go above a timestamp that the job states, to beat newer cells.
+    pub restamps: bool,
     /// A new file for the cells that `Overwrite` replaces.
     pub backup: Place,
     pub creates_tables: bool,
@@ -82,13 +86,17 @@ pub struct TableLoad {
     pub created: bool,
     /// Rows that the table held already, with the same values.
     pub same: u64,
-    /// Rows that it held with other values.
+    /// Rows that it held with other values, or that were deleted.
     pub conflicting: u64,
+    /// Of those, the deleted.
+    pub deleted: u64,
     pub conflicts_by_column: BTreeMap<String, u64>,
     pub first_conflicts: Vec<Binary>,
     /// Under `keep`, the keys at which the table will differ: those of the conflicting rows and their index entries.
     #[serde(skip)]
-    pub left_out: crate::KeyDigest,
+    pub kept: BTreeSet<Binary>,
+    /// Under `overwrite`, those that got a higher timestamp than the job's, to beat newer ones.
+    pub cells_restamped: u64,
     /// Files of the build whose every row was there.
     pub files_already_loaded: u64,
     pub files_loaded: u64,
@@ -127,6 +135,10 @@ struct Load<'a> {
 }
 
 impl<'a> Load<'a> {
+    fn may_restamp(&self) -> bool {
+        self.options.restamps || self.manifest.job.has_default_timestamp
+    }
+
     fn rows(&self, table: usize, range: &'a KeyRange) -> FileRows<'a> {
         self.manifest.rows(self.build, table, range)
     }
@@ -135,6 +147,7 @@ impl<'a> Load<'a> {
 /// One cluster's share of a load.
 struct Site<'a> {
     cluster: &'a Cluster<'a>,
+    progress: &'a dyn Progress,
     staging: Option<Place>,
     turns: Vec<Turn<'a>>,
     /// For each table.
@@ -147,7 +160,7 @@ impl Site<'_> {
     /// A cluster that has failed is left out of all later steps.
     fn step(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) {
         if self.error.is_none() {
-            self.error = work(self).err();
+            self.error = work(self).inspect_err(|_| self.progress.fail_stage()).err();
         }
     }
 }
@@ -161,16 +174,24 @@ pub fn load(
     options: &LoadOptions,
     progress: &dyn Progress,
 ) -> Result<LoadReport> {
-    load_announcing(build, manifest, destinations, options, |_, _| Ok(()), progress)
+    load_announcing(build, manifest, destinations, options, |_| Ok(()), progress)
 }
 
-/// `announce` is told of each cluster, and of the staged copy there, just before the first write to it.
+/// What is about to be done on one cluster.
+pub(crate) struct Announcement<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub staged: Option<&'a Place>,
+    /// Whether some cells will get a higher timestamp than the job's.
+    pub restamps: bool,
+}
+
+/// `announce` is called for each cluster, just before the first write to it.
 pub(crate) fn load_announcing(
     build: &Place,
     manifest: &Manifest,
     destinations: &[Destination],
     options: &LoadOptions,
-    mut announce: impl FnMut(&Cluster, Option<&Place>) -> Result<()>,
+    mut announce: impl FnMut(Announcement) -> Result<()>,
     progress: &dyn Progress,
 ) -> Result<LoadReport> {
     let load = Load { build, manifest, options, progress };
@@ -180,6 +201,7 @@ pub(crate) fn load_announcing(
     for destination in destinations {
         let mut site = Site {
             cluster: destination.cluster,
+            progress,
             staging: None,
             turns: Vec::new(),
             exists: Vec::new(),
@@ -191,15 +213,17 @@ pub(crate) fn load_announcing(
     }
 
     // Every load takes its turns in the same order, so that no two wait for each other.
-    let mut in_order: Vec<&mut Site> = sites.iter_mut().collect();
-    in_order.sort_by_key(|site| site.cluster.address());
-    if let Some(pair) = in_order.windows(2).find(|pair| pair[0].cluster.address() == pair[1].cluster.address()) {
-        return Err(Error::setting(
-            "--cluster",
-            format!("{} and {} are one cluster", pair[0].cluster.name, pair[1].cluster.name),
-        ));
+    let mut in_order: Vec<(&str, &mut Site)> = Vec::new();
+    for site in &mut sites {
+        let (cluster, mut id) = (site.cluster, None);
+        site.step(|_| cluster.id().map(|found| id = Some(found)));
+        in_order.extend(id.map(|id| (id, site)));
     }
-    in_order.into_iter().for_each(|site| site.step(|site| load.take_turns(site)));
+    in_order.sort_by_key(|(id, _)| *id);
+    if let Some([(_, a), (_, b)]) = in_order.array_windows().find(|[a, b]| a.0 == b.0) {
+        return Err(Error::setting("--cluster", format!("{} and {} are one cluster", a.cluster.name, b.cluster.name)));
+    }
+    in_order.into_iter().for_each(|(_, site)| site.step(|site| load.take_turns(site)));
     sites.iter_mut().for_each(|site| site.step(|site| load.check_tables(site)));
     load.check_peers(&mut sites);
     let check_rows =
@@ -224,11 +248,19 @@ pub(crate) fn load_announcing(
 
     let writes = may_write(&sites);
     for site in sites.iter_mut().filter(|_| writes) {
-        site.step(|site| announce(site.cluster, site.staging.as_ref()).and_then(|()| load.write(site)));
+        let restamps = site.checked.iter().any(|checked| checked.restamps);
+        site.step(|site| {
+            announce(Announcement { cluster: site.cluster, staged: site.staging.as_ref(), restamps })?;
+            load.write(site)
+        });
     }
     let report = |site: Site| {
         let names = manifest.tables.iter().map(|table| table.name.clone());
-        let tables = names.zip(site.checked.into_iter().map(|checked| checked.report)).collect();
+        let with_kept = |checked: Checked| match options.on_existing {
+            OnExisting::Keep => TableLoad { kept: checked.conflicts, ..checked.report },
+            _ => checked.report,
+        };
+        let tables = names.zip(site.checked.into_iter().map(with_kept)).collect();
         ClusterLoad {
             cluster: site.cluster.name.clone(),
             tables,

@@ -2,11 +2,13 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use hfile_format::Cell;
+
 use super::check::Checked;
 use super::{Load, Method, OnExisting, Site};
 use crate::build::RowStream;
-use crate::diff::{Comparison, Lookup, Verdict, mutations_of, repair};
-use crate::hbase::{REPLY_BYTES, TableClient};
+use crate::diff::{Comparison, Verdict, overwrite};
+use crate::hbase::{Mutations, TableClient};
 use crate::mapping::{Layout, RowBuf};
 use crate::regions::KeyRange;
 use crate::{Error, Result, Unit, in_parallel};
@@ -33,25 +35,30 @@ impl Load<'_> {
     ) -> Result<()> {
         let (built, layouts) = (&self.manifest.tables[number], Layout::of_table(&self.manifest.job, number));
         self.progress.begin(&format!("putting into {}", table.name), built.rows.written, Unit::Rows);
-        let (regions, width) = table.regions_across_servers()?;
-        let written = AtomicU64::new(0);
-        in_parallel(&regions, 2 * width, |region| {
-            if !built
-                .families
-                .iter()
-                .flat_map(|family| family.files_in(&region.range))
-                .any(|file| checked.needed.contains(&file.name))
-            {
+        let (written, width) = (AtomicU64::new(0), table.regions_across_servers()?.1);
+        in_parallel(&checked.ranges, 2 * width, |range| {
+            let mut files = built.families.iter().flat_map(|family| family.files_in(range));
+            if !files.any(|file| checked.needed.contains(&file.name)) {
                 return Ok(());
             }
-            let mut rows = self.rows(number, &region.range);
-            while let Some(mut batch) = rows.next_batch()? {
-                self.progress.advance(batch.len() as u64);
-                batch
-                    .retain(|row| self.options.on_existing != OnExisting::Keep || !checked.conflicts.contains(row.key));
+            let mut cursors: Vec<_> = checked.left_out.iter().map(|rows| rows.cursor(&range.start)).collect();
+            let mut rows = self.rows(number, range);
+            while let Some(batch) = rows.next_batch()? {
+                let (mut mutations, mut cells) = (Mutations::default(), Vec::new());
+                for &row in &batch {
+                    for (layout, cursor) in layouts.iter().zip(&mut cursors) {
+                        if layout.cells(row).next().is_some() && !cursor.is_left_out(row.key) {
+                            let family = layout.family.as_bytes();
+                            cells
+                                .extend(layout.cells(row).map(|cell| Cell::new(cell.key(row.key, family), cell.value)));
+                        }
+                    }
+                    written.fetch_add((!cells.is_empty()).into(), Relaxed);
+                    mutations.add(cells.drain(..));
+                }
                 still_our_turn()?;
-                written.fetch_add(batch.len() as u64, Relaxed);
-                table.mutate(&mutations_of(&layouts, batch))?;
+                table.mutate(&mutations)?;
+                self.progress.advance(batch.len() as u64);
             }
             Ok(())
         })?;
@@ -59,30 +66,26 @@ impl Load<'_> {
         Ok(())
     }
 
-    pub(super) fn settle(&self, table: &TableClient, number: usize, checked: &Checked) -> Result<()> {
+    pub(super) fn settle(&self, table: &TableClient, number: usize, checked: &mut Checked) -> Result<()> {
         let comparison = Comparison::new(&self.manifest.job, number);
         // An old cell that is newer than ours, or stands where we have a NULL, outlives the load.
         let (regions, width) = table.regions_across_servers()?;
-        in_parallel(&regions, width, |region| {
+        let restamped = in_parallel(&regions, width, |region| {
             let mut conflicts =
                 checked.conflicts.range(region.range.start.clone()..).take_while(|key| region.range.contains(key));
             let Some(first) = conflicts.next().filter(|_| self.options.on_existing == OnExisting::Overwrite) else {
-                return Ok(());
+                return Ok(0);
             };
             let span = KeyRange { start: first.clone(), end: KeyRange::after(conflicts.last().unwrap_or(first)) };
-            let (mut rows, mut lookup) = (self.rows(number, &span), Lookup::new(table, &comparison, REPLY_BYTES));
-            while let Some(mut batch) = rows.next_batch()? {
-                batch.retain(|row| checked.conflicts.contains(row.key));
-                let mut hidden: Vec<RowBuf> = Vec::new();
-                lookup.for_each(&batch, |at, stored| {
-                    let row = batch[at];
-                    hidden.extend((comparison.verdict(row, stored) != Verdict::Equal).then(|| row.into()));
-                    Ok(())
-                })?;
-                repair(table, &comparison, hidden, &[])?;
+            let (mut rows, mut restamped) = (self.rows(number, &span), 0);
+            while let Some(batch) = rows.next_batch()? {
+                let conflicting = batch.into_iter().filter(|row| checked.conflicts.contains(row.key));
+                restamped +=
+                    overwrite(table, &comparison, conflicting.map(RowBuf::from).collect(), self.may_restamp())?;
             }
-            Ok(())
+            Ok(restamped)
         })?;
+        checked.report.cells_restamped = restamped.into_iter().sum();
 
         // A first look, not a proof: the first row of each file.
         let files = self.manifest.tables[number].files().filter(|file| checked.needed.contains(&file.name));
@@ -99,8 +102,8 @@ impl Load<'_> {
                 .any(|&row| comparison.verdict(row, None) == Verdict::Missing)
             {
                 let problem = format!(
-                    "the row {} was written and does not show, as when a newer delete marker hides it. \
-                    `hfilegen verify --repair` finds and mends all such rows",
+                    "the row {} was written and does not show, as when it was deleted during the load. \
+                    `hfilegen verify` finds all such rows",
                     range.start
                 );
                 return Err(Error::export(format_args!("{} on {}", table.name, table.cluster.name), problem));

@@ -1,9 +1,10 @@
 //! Writes a build's files again, where they no longer fit one region or have rows to leave out.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::bulk::{Pending, Rounds, WORK_FOLDER};
 use super::check::Checked;
+use super::left_out::Cursor;
 use crate::Result;
 use crate::build::{FamilyManifest, FileRows, RowStream, write_table};
 use crate::job::Job;
@@ -11,12 +12,12 @@ use crate::mapping::Row;
 use crate::regions::KeyRange;
 use crate::words::Binary;
 
-/// Rows less those with certain keys.
-struct Without<'a>(FileRows<'a>, Option<&'a BTreeSet<Binary>>);
+/// Rows less those that are left out.
+struct Without<'a>(FileRows<'a>, Option<Cursor<'a>>);
 
 impl RowStream for Without<'_> {
     fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
-        let is_wanted = |row: &Row| self.1.is_none_or(|left_out| !left_out.contains(row.key));
+        let is_wanted = |row: &Row| self.1.as_mut().is_none_or(|cursor| !cursor.is_left_out(row.key));
         Ok(self.0.next_batch()?.map(|rows| rows.into_iter().filter(is_wanted).collect()))
     }
 }
@@ -24,7 +25,6 @@ impl RowStream for Without<'_> {
 impl Rounds<'_> {
     /// Writes the rows of `files` again, by the same writer, into a file for each region.
     pub fn recut(&self, files: Vec<Pending>, splits: &[Binary], checked: &Checked) -> Result<Vec<Pending>> {
-        let left_out = checked.keeps_conflicts.then_some(&checked.conflicts);
         let mut sources: BTreeMap<(usize, String), Vec<Pending>> = BTreeMap::new();
         files
             .into_iter()
@@ -41,7 +41,10 @@ impl Rounds<'_> {
                 name: rules.name.clone(),
                 files: items.iter().map(|item| item.file.clone()).collect(),
             };
-            let all = KeyRange::ALL;
+            // Pieces of an earlier cut have lost those rows already.
+            let is_whole = items.iter().any(|item| item.has_rows_to_leave_out);
+            let (all, left_out) =
+                (KeyRange::ALL, is_whole.then(|| checked.left_out[family].cursor(&items[0].file.first_row)));
             let mut rows =
                 Without(FileRows::new(&job, &items[0].folder, [(rules, &source)].into_iter(), &all), left_out);
 

@@ -17,7 +17,7 @@ use hfile_format::MAX_ROW_LEN;
 pub(crate) use functions::Output;
 pub use key::KeyTemplate;
 pub(crate) use lossy_key::refuse_lossy_key;
-pub(crate) use pack::{RecordSink, fingerprint_of, ordinal_of};
+pub(crate) use pack::{RecordSink, TieLayout};
 pub use row::{Layout, Row, RowBuf};
 pub(crate) use row::{RowDigest, push_value};
 pub(crate) use stored::StoredColumn;
@@ -100,6 +100,9 @@ impl<'j> Mapping<'j> {
         if let Timestamp::PerRow(template) = &job.timestamp {
             let millis = binder.bind(template, timestamp::cell_time);
             mapping.timestamp = Some(millis.map_err(|problem| Error::setting("--timestamp", problem))?);
+        }
+        if let Timestamp::ByDate(dates) = &job.timestamp {
+            mapping.timestamp = Some(timestamp::by_date(&job.source, dates)?);
         }
         let order_by = job.order_by.as_ref().map(|name| binder.column(name)).transpose();
         mapping.order_by = order_by.map_err(|problem| Error::setting("--order-by", problem))?;

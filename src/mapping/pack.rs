@@ -1,8 +1,8 @@
 //! Packs mapped rows into the sorter's records, a column at a time.
 //!
 //! A record's key is the table's number and the rowkey. Its tie-break puts the duplicate that
-//! wins first, and ends in the row's position in the export and a fingerprint of the key columns
-//! that no cell holds. Its payload is a [`Row`](super::Row).
+//! wins first, and ends in the row's position in the export and, if a key has columns that no cell
+//! holds, a fingerprint of those. Its payload is a [`Row`](super::Row).
 
 use hfile_format::copy_short;
 
@@ -15,10 +15,12 @@ use crate::sort::Record;
 use crate::source::Batch;
 use crate::value::{BytesBuilder, Column, ColumnType, put_ordered};
 
-/// The position and the fingerprint together.
 const ORDINAL_LEN: usize = 8;
-const FINGERPRINT_BITS: u32 = 24;
-pub(super) const MAX_ROWS: u64 = 1 << (63 - FINGERPRINT_BITS);
+/// Stored sort runs have the position so many bits up.
+const ORDINAL_SHIFT: u32 = 24;
+pub(super) const MAX_ROWS: u64 = 1 << (63 - ORDINAL_SHIFT);
+/// At 96 bits, a trillion pairs of rows meet by chance once in 10^16 builds.
+const FINGERPRINT_LEN: usize = 12;
 const MAX_ORDER_LEN: usize = 32 << 10;
 
 pub(crate) trait RecordSink {
@@ -34,35 +36,44 @@ impl RecordSink for Vec<u8> {
     }
 }
 
-fn end_of_tie(record: Record) -> u64 {
-    let stored = record.tie().last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
-    // Inverted when the last row wins, which the top bit shows.
-    stored.min(!stored)
+/// Reads the end of a job's tie-breaks.
+#[derive(Clone, Copy)]
+pub(crate) struct TieLayout {
+    fingerprint_len: usize,
 }
 
-/// The position in the export of the row that a record came from.
-pub(crate) fn ordinal_of(record: Record) -> u64 {
-    end_of_tie(record) >> FINGERPRINT_BITS
-}
+impl TieLayout {
+    pub fn has_fingerprint(self) -> bool {
+        self.fingerprint_len > 0
+    }
 
-/// Tells apart rows that have one key and the same cells, yet differ in a column that a key is made of.
-pub(crate) fn fingerprint_of(record: Record) -> u64 {
-    end_of_tie(record) % (1 << FINGERPRINT_BITS)
+    /// The position in the export of the row that a record came from.
+    pub fn ordinal_of(self, record: Record) -> u64 {
+        let tie = record.tie();
+        let stored = tie[..tie.len() - self.fingerprint_len].last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes));
+        // Inverted when the last row wins, which the top bit shows.
+        stored.min(!stored) >> ORDINAL_SHIFT
+    }
+
+    /// Tells apart rows that have one key and the same cells, yet differ in a column that a key is made of.
+    pub fn fingerprint_of<'r>(self, record: Record<'r>) -> &'r [u8] {
+        &record.tie()[record.tie().len() - self.fingerprint_len..]
+    }
 }
 
 /// For each row; nothing if there are no `columns`.
-fn fingerprints(batch: &Batch, columns: &[usize]) -> Vec<u64> {
+fn fingerprints(batch: &Batch, columns: &[usize]) -> Vec<[u8; 16]> {
     let mut bytes = Vec::new();
     let of_row = |row: usize| {
-        let add = |hash: u64, &at: &usize| {
-            bytes.clear();
-            if batch.columns[at].is_valid(row) {
+        bytes.clear();
+        for column in columns.iter().map(|&at| &batch.columns[at]) {
+            if column.is_valid(row) {
                 bytes.push(1);
-                put_ordered(&mut bytes, &batch.columns[at], row);
+                put_ordered(&mut bytes, column, row);
             }
-            xxhash_rust::xxh3::xxh3_64_with_seed(&bytes, hash)
-        };
-        columns.iter().fold(0, add) % (1 << FINGERPRINT_BITS)
+            bytes.extend((bytes.len() as u32).to_le_bytes());
+        }
+        xxhash_rust::xxh3::xxh3_128(&bytes).to_le_bytes()
     };
     (0..if columns.is_empty() { 0 } else { batch.len }).map(of_row).collect()
 }
@@ -95,10 +106,15 @@ pub(super) fn tie_breaks(order_by: &Expr, rule: OnDuplicate, scope: &mut Scope) 
 }
 
 impl Mapping<'_> {
+    pub fn tie_layout(&self) -> TieLayout {
+        TieLayout { fingerprint_len: if self.unstored_key_columns.is_empty() { 0 } else { FINGERPRINT_LEN } }
+    }
+
     pub fn pack(&self, batch: &Batch, mapped: &Mapped, sink: &mut dyn RecordSink) -> Result<()> {
         let inversion = if self.job.on_duplicate == OnDuplicate::Last { u64::MAX } else { 0 };
         let fixed_time = if let Timestamp::Fixed(millis) = self.job.timestamp { millis } else { 0 };
         let fingerprints = fingerprints(batch, &self.unstored_key_columns);
+        let tail_len = ORDINAL_LEN + self.tie_layout().fingerprint_len;
         for (number, table) in mapped.tables.iter().enumerate() {
             let parts = |row: usize| {
                 let order = mapped.order.as_ref().and_then(|order| order.bytes(row));
@@ -106,7 +122,7 @@ impl Mapping<'_> {
             };
             let len = |&row: &usize| {
                 let (key, order) = parts(row);
-                Record::HEADER_LEN + 1 + key.len() + order.len() + ORDINAL_LEN + TIMESTAMP_LEN + table.values_len[row]
+                Record::HEADER_LEN + 1 + key.len() + order.len() + tail_len + TIMESTAMP_LEN + table.values_len[row]
             };
             let mut lens: Vec<usize> = table.rows.iter().map(len).collect();
 
@@ -122,12 +138,14 @@ impl Mapping<'_> {
                         copy_short(&mut out[at..at + bytes.len()], bytes);
                         at += bytes.len();
                     };
-                    put(&Record::header(len, 1 + key.len(), order.len() + ORDINAL_LEN));
+                    put(&Record::header(len, 1 + key.len(), order.len() + tail_len));
                     put(&[number as u8]);
                     put(key);
                     put(order);
-                    let fingerprint = fingerprints.get(row).copied().unwrap_or(0);
-                    put(&((batch.ordinal(row) << FINGERPRINT_BITS | fingerprint) ^ inversion).to_be_bytes());
+                    put(&((batch.ordinal(row) << ORDINAL_SHIFT) ^ inversion).to_be_bytes());
+                    if let Some(fingerprint) = fingerprints.get(row) {
+                        put(&fingerprint[..FINGERPRINT_LEN]);
+                    }
                     put(&timestamp.to_le_bytes());
                     // The record's length gives way to where its next value goes.
                     (*cursor, start) = (at, start + len);

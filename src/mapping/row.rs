@@ -7,7 +7,7 @@ use hfile_format::{CellKind, Column, unencoded_cell_len};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use crate::job::{Family, Job, OnNull, Table};
+use crate::job::{Family, Job, OnNull};
 use crate::sort::Record;
 
 pub(super) const TIMESTAMP_LEN: usize = 8;
@@ -156,10 +156,7 @@ pub struct Layout<'j> {
 impl<'j> Layout<'j> {
     /// One for each family of the table.
     pub fn of_table(job: &'j Job, table: usize) -> Vec<Self> {
-        Self::of(&job.tables[table], job.on_null == OnNull::Delete)
-    }
-
-    pub(crate) fn of(table: &'j Table, deletes_nulls: bool) -> Vec<Self> {
+        let (table, deletes_nulls) = (&job.tables[table], job.on_null == OnNull::Delete);
         let layout = |(number, family): (usize, &'j Family)| Self {
             family: &family.name,
             first_value: table.families[..number].iter().map(|earlier| earlier.cells.len()).sum(),

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::Row;
 use crate::job::{CellRule, CellValue, Job};
-use crate::value::{ColumnType, java_bytes_to_text, parse_decimal};
+use crate::value::{Column, ColumnType, DAY, Zone, java_bytes_to_text, parse_decimal};
 use crate::words::Binary;
 
 #[derive(Clone)]
@@ -51,20 +51,44 @@ impl<'j> StoredColumn<'j> {
             return if self.is_binary { java_bytes_to_text(self.kind, bytes) } else { Some(bytes.into()) };
         };
         let raw = serde_json::from_slice::<HashMap<String, &RawValue>>(bytes).ok()?.remove(member)?.get();
+        if raw == "null" {
+            return None;
+        }
         match serde_json::from_str::<String>(raw) {
             Ok(text) if self.kind == ColumnType::Binary => base64::prelude::BASE64_STANDARD.decode(text).ok(),
             unquoted => Some(unquoted.unwrap_or(raw.into()).into()),
         }
     }
 
-    /// As [`KeyTemplate::key`](super::KeyTemplate::key) takes it.
-    pub fn as_typed(&self, row: Row) -> Option<String> {
+    /// Whether the row has no cell for it, or leaves it out of its JSON object.
+    pub fn is_null(&self, row: Row) -> bool {
+        let Some(bytes) = row.values().nth(self.position).flatten() else { return true };
+        let lacks =
+            |member| serde_json::from_slice::<serde_json::Value>(bytes).is_ok_and(|object| object[member].is_null());
+        self.member.is_some_and(lacks)
+    }
+
+    /// The one source value that is stored as this row has it; `None` if no value is, or several are.
+    pub fn value(&self, row: Row, zone: &Zone) -> Option<Column> {
         let text = self.text(row)?;
-        Some(if self.kind == ColumnType::Binary {
-            Binary(text).to_string()
-        } else {
-            String::from_utf8_lossy(&text).into()
-        })
+        if matches!(self.kind, ColumnType::String | ColumnType::Binary) {
+            return Some(Column::constant(self.kind, 1, text.into()));
+        }
+        let value = Column::parse(self.kind, 1, str::from_utf8(&text).ok()?, zone)?;
+        // When clocks go back, an hour of instants has the text of the hour before.
+        let is_repeated = |instant: i128| {
+            let (wall, next_day) = (zone.to_wall(instant), instant + DAY);
+            let later = wall - (zone.to_wall(next_day) - next_day);
+            later != instant && zone.to_wall(later) == wall
+        };
+        let is_ambiguous = self.kind == ColumnType::Instant && is_repeated(value.exact(0));
+        (!is_ambiguous && value.to_text(zone).bytes(0) == Some(&text)).then_some(value)
+    }
+
+    /// Its [value](Self::value) as [`KeyTemplate::key`](super::KeyTemplate::key) takes it, if it can.
+    pub fn as_typed(&self, row: Row, zone: &Zone) -> Option<String> {
+        let text = self.value(row, zone).and(self.text(row))?;
+        if self.kind == ColumnType::Binary { Some(Binary(text).to_string()) } else { String::from_utf8(text).ok() }
     }
 
     /// A decimal's digits at its column's scale.

@@ -1,8 +1,10 @@
 //! Cell timestamps. A wrong one loads without error, and then hides the row or hides later writes.
 
 use super::expression::{Binder, Expr, Refusal, Scope};
-use crate::job::Job;
-use crate::value::{Column, ColumnType};
+use crate::Result;
+use crate::job::{DateTimestamp, Job};
+use crate::source::{Export, Filter};
+use crate::value::{Column, ColumnType, RowFaults};
 
 /// How far another host's clock may be ahead of ours, in milliseconds.
 const CLOCK_SKEW: i64 = 60_000;
@@ -35,6 +37,28 @@ pub(super) fn cell_time(binder: &Binder, expr: Expr) -> Result<Expr, String> {
             .each_to_exact(ColumnType::BigInt, |input, row| plausible_millis(input.exact(row) as i64).map(i128::from))),
         None => binder.millis(expr),
     }
+}
+
+/// The timestamp of each row's own date. Predicates are asked only where several dates share a file.
+pub(super) fn by_date(export: &Export, dates: &[DateTimestamp]) -> Result<Expr> {
+    let bind = |date: &DateTimestamp| {
+        Ok((date.clone(), date.filter.as_ref().map(|sql| Filter::of_sql(export, sql)).transpose()?))
+    };
+    let dates: Vec<(DateTimestamp, Option<Filter>)> = dates.iter().map(bind).collect::<Result<_>>()?;
+    Ok(Expr::new(ColumnType::BigInt, "the start of its date", move |Scope { batch, .. }| {
+        let mut candidates =
+            dates.iter().filter(|(date, _)| date.rows.iter().any(|rows| rows.contains(&batch.file_start)));
+        // A row that passes the job's predicate and no other date's is the last one's.
+        let mut millis = vec![candidates.next_back().unwrap_or(&dates[0]).0.millis; batch.len];
+        for (date, filter) in candidates.rev() {
+            let matches =
+                filter.as_ref().map(|filter| filter.matches(&batch.columns, batch.len, &mut RowFaults::default()));
+            let rows = (0..batch.len).filter(|&row| matches.as_ref().is_none_or(|matches| matches[row]));
+            rows.for_each(|row| millis[row] = date.millis);
+        }
+        let rows = Column::constant(ColumnType::Binary, batch.len, Default::default());
+        rows.map_to_exact(ColumnType::BigInt, |row| millis[row].into())
+    }))
 }
 
 pub(super) fn evaluate(expr: &Expr, job: &Job, scope: &mut Scope) -> Column {

@@ -1,11 +1,14 @@
 //! One batch of dates: takes up its receipt, does what is left, and cleans up.
 
+use std::cell::RefCell;
+
+use super::precedent::Precedent;
 use super::receipt::now;
 use super::series::{Series, name_of};
-use super::{Attempt, ClusterRecord, Outcome, Receipt, Run, Span, Stage};
+use super::{Attempt, ClusterId, ClusterRecord, Outcome, Receipt, Run, Span, Stage};
 use crate::build::{MANIFEST, Manifest};
 use crate::hbase::{Cluster, resolve_for};
-use crate::job::{Change, Job, JobSpec, OnDuplicate, OnNull};
+use crate::job::{Change, DefaultTimestamp, Job, JobSpec, OnDuplicate, OnNull};
 use crate::load::OnExisting;
 use crate::shard::Shards;
 use crate::storage::Place;
@@ -20,32 +23,42 @@ pub(super) struct Batch<'a> {
     pub span: Option<Span>,
     /// For all its dates.
     pub spec: JobSpec,
+    /// Of the run's clusters.
+    ids: &'a [ClusterId],
+    /// The run's last load, or what was found in its place.
+    precedent: &'a RefCell<Option<Precedent>>,
 }
 
 /// A batch under way. A cluster that has failed is left out of the later steps.
 pub(super) struct State<'a> {
     pub receipt: Receipt,
-    pub clusters: Vec<&'a Cluster<'a>>,
+    pub clusters: Vec<(&'a Cluster<'a>, &'a ClusterId)>,
     pub errors: Vec<Error>,
 }
 
 impl<'a> State<'a> {
-    pub fn fail(&mut self, cluster: &Cluster, error: Error) {
+    pub fn fail(&mut self, cluster: &ClusterId, error: Error) {
         self.receipt.record_of(cluster).error = Some(error.to_string());
-        self.clusters.retain(|other| other.name != cluster.name);
+        self.clusters.retain(|(other, _)| other.name != cluster.name);
         self.errors.push(error);
     }
 
-    pub fn clusters_where(&self, is_wanted: impl Fn(Stage) -> bool) -> Vec<&'a Cluster<'a>> {
-        self.clusters.iter().copied().filter(|cluster| is_wanted(self.receipt.stage_on(&cluster.address()))).collect()
+    pub fn clusters_where(&self, is_wanted: impl Fn(Stage) -> bool) -> Vec<(&'a Cluster<'a>, &'a ClusterId)> {
+        self.clusters.iter().copied().filter(|(_, id)| is_wanted(self.receipt.stage_on(id))).collect()
     }
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(run: &'a Run<'a>, series: &'a Series, span: Option<Span>) -> Self {
+    pub fn new(
+        run: &'a Run<'a>,
+        series: &'a Series,
+        span: Option<Span>,
+        ids: &'a [ClusterId],
+        precedent: &'a RefCell<Option<Precedent>>,
+    ) -> Self {
         let spec =
             run.dates.zip(span).map_or_else(|| run.spec.clone(), |(dates, span)| dates.spec_over(run.spec, span));
-        Self { run, series, span, spec }
+        Self { run, series, span, spec, ids, precedent }
     }
 
     pub fn run(&self) -> Outcome {
@@ -54,16 +67,22 @@ impl<'a> Batch<'a> {
             Ok(receipt) => receipt,
             Err(error) => return Outcome { name, receipt_file, receipt: None, was_done: false, errors: vec![error] },
         };
-        let was_done = self.is_done(&receipt);
-        let mut state = State { receipt, clusters: self.run.clusters.iter().collect(), errors: Vec::new() };
+        let was_done = self.is_done(&receipt) && !self.run.again;
+        let mut state =
+            State { receipt, clusters: self.run.clusters.iter().zip(self.ids).collect(), errors: Vec::new() };
         let worked =
             self.drop_clusters(&mut state.receipt).and_then(|()| if was_done { Ok(()) } else { self.work(&mut state) });
-        state.errors.extend(worked.and_then(|()| self.clean_up(&state.receipt)).err());
+        let cleaned = worked.and_then(|()| self.clean_up(&state.receipt));
+        state.errors.extend(cleaned.inspect_err(|_| self.run.progress.fail_stage()).err());
+        if !was_done && !state.receipt.job.source.files.is_empty() {
+            self.precedent.replace(Precedent::of(&receipt_file, &state.receipt));
+        }
         Outcome { name, receipt_file, receipt: Some(state.receipt), was_done, errors: state.errors }
     }
 
     fn drop_clusters(&self, receipt: &mut Receipt) -> Result<()> {
-        let dropped = receipt.clusters.iter_mut().filter(|record| self.run.dropped_clusters.contains(&record.name));
+        let dropped =
+            receipt.clusters.iter_mut().filter(|record| self.run.dropped_clusters.contains(&record.cluster.name));
         let newly = dropped.map(|record| std::mem::replace(&mut record.is_dropped, true)).filter(|was| !was).count();
         if newly > 0 { self.save(receipt) } else { Ok(()) }
     }
@@ -90,7 +109,7 @@ impl<'a> Batch<'a> {
     }
 
     fn is_done(&self, receipt: &Receipt) -> bool {
-        self.run.clusters.iter().all(|cluster| self.is_enough(receipt.stage_on(&cluster.address())))
+        self.ids.iter().all(|cluster| self.is_enough(receipt.stage_on(cluster)))
     }
 
     /// The receipt to go on with, or a new one.
@@ -98,28 +117,25 @@ impl<'a> Batch<'a> {
         let (place, progress) = (self.series.receipt(self.span), self.run.progress);
         let Some(mut receipt) = Receipt::read(&place)? else { return self.start_anew(None) };
         let change = self.note_change(&mut receipt)?;
-        let may_overwrite = match change {
-            Some(_) => self.run.again,
-            None => !self.is_done(&receipt) && self.run.load.on_existing == OnExisting::Overwrite,
-        };
-        if may_overwrite {
+        let may_overwrite =
+            change.is_none() && !self.is_done(&receipt) && self.run.load.on_existing == OnExisting::Overwrite;
+        if may_overwrite || self.run.again {
             self.refuse_other_dates()?;
         }
+        let layout = Some(self.spec.file_layout());
         match change {
-            Some(change) if receipt.has_written() && !self.run.again => Err(change.error(
-                &place,
-                &format!("since this was loaded. To load it again, use {}--again; rows that only the old one gave stay in the table", self.range_flags()),
-            )),
+            Some(change) if receipt.has_written() && !self.run.again => Err(change
+                .error(&place, &format!("since this was loaded. To load it again, use {}--again", self.range_flags()))),
             Some(change) => {
-                let left_behind = if receipt.has_written() { ". `verify --whole-table` finds rows that only the old load had" } else { "" };
-                progress.warn(&format!("{} has changed, so {} starts anew{left_behind}", change.subject(), name_of(self.span)));
+                progress.warn(&format!("{} has changed, so {} starts anew", change.subject(), name_of(self.span)));
                 self.start_anew(Some(receipt))
             }
-            None if receipt.stated_layout != self.spec.stated_layout() && !self.is_done(&receipt) => {
-                // The cells are the same, so what has been loaded still counts.
-                receipt.job = self.resolve(Some(receipt.job.started_at))?;
-                receipt.stated_layout = self.spec.stated_layout();
-                self.discard_work(self.span).map(|()| receipt)
+            None if receipt.file_layout != layout && (self.run.again || !self.is_done(&receipt)) => {
+                // The cells are the same, so what has been loaded still counts, and so does a build whose job stays equal.
+                let job = self.resolve(&self.spec.continuing(&receipt.job))?;
+                receipt.job = Job { source: receipt.job.source, dates: receipt.job.dates, ..job };
+                receipt.file_layout = layout;
+                Ok(receipt)
             }
             None => Ok(receipt),
         }
@@ -130,8 +146,8 @@ impl<'a> Batch<'a> {
     fn note_change(&self, receipt: &mut Receipt) -> Result<Option<Change>> {
         let Run { storage, progress, again, .. } = *self.run;
         let was_outdated = receipt.is_outdated;
-        if !was_outdated && !again && self.is_done(receipt) && self.was_export_dropped(&receipt.job)? {
-            return Ok(None);
+        if !was_outdated && !again && self.is_done(receipt) && self.was_export_dropped(receipt)? {
+            return self.spec.rule_change_from(&receipt.job, storage);
         }
         let change = self.spec.change_from(&receipt.job, storage, progress)?;
         receipt.is_outdated =
@@ -142,13 +158,12 @@ impl<'a> Batch<'a> {
         Ok(change)
     }
 
-    /// As often happens once it is loaded, to all of it or to a batch's oldest dates.
-    fn was_export_dropped(&self, job: &Job) -> Result<bool> {
-        let (Run { storage, progress, .. }, now, then) = (self.run, self.spec.scan_options()?, &job.source.options);
-        let is_batch = self.span.is_some_and(|span| span.first < span.last);
+    fn was_export_dropped(&self, receipt: &Receipt) -> Result<bool> {
+        let (Run { storage, progress, .. }, now, then) =
+            (self.run, self.spec.scan_options()?, &receipt.job.source.options);
         Ok(storage.urls(&now.inputs)? == then.inputs
             && now.filter == then.filter
-            && job.source.was_dropped(is_batch, job.started_at, storage, *progress)?)
+            && receipt.was_export_dropped(self.span, storage, *progress)?)
     }
 
     /// `--again` and `overwrite` must not reach dates that the user did not name.
@@ -171,13 +186,23 @@ impl<'a> Batch<'a> {
         })
     }
 
-    fn resolve(&self, started_at: Option<i64>) -> Result<Job> {
-        let (spec, clusters) = (JobSpec { started_at, ..self.spec.clone() }, Vec::from_iter(self.run.clusters));
-        resolve_for(&spec, &clusters, false, self.run.storage, self.run.progress)
+    fn resolve(&self, spec: &JobSpec) -> Result<Job> {
+        resolve_for(spec, &Vec::from_iter(self.run.clusters), false, self.run.storage, self.run.progress)
     }
 
     fn start_anew(&self, earlier: Option<Receipt>) -> Result<Receipt> {
-        let mut receipt = Receipt::new(self.resolve(None)?, self.spec.stated_layout(), self.series.vars.clone());
+        let earlier = earlier.filter(Receipt::has_written);
+        let default_timestamp = earlier
+            .as_ref()
+            .map_or(DefaultTimestamp::FromData, |earlier| DefaultTimestamp::Above(earlier.job.timestamp.clone()));
+        let job = self.resolve(&JobSpec { default_timestamp, ..self.spec.clone() })?;
+        let mut precedent = self.precedent.borrow_mut();
+        if precedent.is_none() {
+            *precedent = Precedent::find(self.run, &job, &self.series.folder, self.ids)?;
+        }
+        precedent.iter().try_for_each(|precedent| precedent.check(&job, self.run.allows_new_key))?;
+
+        let mut receipt = Receipt::new(job, self.spec.file_layout(), self.series.vars.clone());
         self.discard_work(self.span)?;
         // No load has begun on these, or they would have been this batch.
         for other in self.span.map_or(Ok(Vec::new()), |span| self.series.overlapping(span))? {
@@ -187,16 +212,17 @@ impl<'a> Batch<'a> {
                 self.series.receipt(Some(other)).remove()?;
             }
         }
-        if let Some(earlier) = earlier.filter(Receipt::has_written) {
-            earlier
-                .save(&self.series.beside_receipt(self.span, &format!("replaced-{}.json", earlier.job.started_at)))?;
+        if let Some(mut earlier) = earlier {
+            let place = self.series.beside_receipt(self.span, &format!("replaced-{}.json", earlier.job.started_at));
+            receipt.replaced = earlier.retire(&place, &self.series.folder)?;
             // The old rows are still there.
             let stage = |old: &ClusterRecord| if old.stage == Stage::Pending { old.stage } else { Stage::Loading };
             let carry_over = |old: ClusterRecord| ClusterRecord {
                 stage: stage(&old),
                 staged: old.staged,
                 is_dropped: old.is_dropped,
-                ..ClusterRecord::pending(&old.name, &old.address)
+                has_extra_rows: old.has_extra_rows,
+                ..ClusterRecord::pending(old.cluster)
             };
             receipt.clusters = earlier.clusters.into_iter().map(carry_over).collect();
         }
@@ -221,8 +247,21 @@ impl<'a> Batch<'a> {
         let attempt =
             Attempt { started_at: now(), version, overrides: self.overrides(&receipt.job), ..self.run.attempt.clone() };
         receipt.attempts.push(attempt);
-        self.run.clusters.iter().for_each(|cluster| receipt.record_of(cluster).error = None);
-        self.run.later_clusters.iter().for_each(|(name, address)| receipt.expect_cluster(name, address));
+        let decides_conflicts = self.run.load.on_existing != OnExisting::Fail;
+        for cluster in self.ids {
+            let record = receipt.record_of(cluster);
+            record.error = None;
+            // One that does not answer keeps what was proven there.
+            let is_asked = self.run.again && cluster.id.is_some() && record.stage != Stage::Pending;
+            if is_asked || (record.stage == Stage::Differs && decides_conflicts) {
+                record.reach(Stage::Loading);
+            }
+        }
+        for later in &self.run.later_clusters {
+            if !receipt.clusters.iter().any(|record| record.cluster.name == later.name && !record.is_dropped) {
+                receipt.record_of(later);
+            }
+        }
         self.save(receipt)?;
 
         let mut steps = || {
@@ -243,6 +282,10 @@ impl<'a> Batch<'a> {
         let (run, load) = (self.run, &self.run.load);
         let overrides = [
             job.expected.may_be_empty.then(|| "--allow-empty".into()),
+            self.spec.table.allow_lossy_key.then(|| "--allow-lossy-key".into()),
+            run.allows_new_key.then(|| "--allow-new-key".into()),
+            load.allows_unnamed_peers.then(|| "--allow-unnamed-peers".into()),
+            load.restamps.then(|| "--restamp".into()),
             job.source.options.allow_missing_columns.then(|| "--allow-missing-columns".into()),
             (job.max_rejects > 0).then(|| format!("--max-rejects {}", job.max_rejects)),
             self.spec.table.max_cell_size.map(|size| format!("--max-cell-size {}", size.0)),
@@ -260,9 +303,7 @@ impl<'a> Batch<'a> {
 
     /// Once every cluster has verified, only the receipt and the files beside it stay.
     fn clean_up(&self, receipt: &Receipt) -> Result<()> {
-        if !self.is_done(receipt)
-            || receipt.clusters.iter().any(|record| record.stage != Stage::Verified && !record.is_dropped)
-        {
+        if !self.is_done(receipt) || !receipt.is_verified() {
             return Ok(());
         }
         let build = self.build_folder();

@@ -18,7 +18,7 @@ impl Batch<'_> {
     pub fn build(&self, receipt: &mut Receipt) -> Result<Manifest> {
         let is_single = self.span.is_none_or(|span| span.first == span.last);
         if receipt.dates.is_empty() && !is_single {
-            receipt.dates = self.count_each_date(&receipt.job)?;
+            receipt.dates = self.count_each_date(&receipt.job, false)?;
             self.save(receipt)?;
         }
         let manifest = match &self.run.given_build {
@@ -29,7 +29,12 @@ impl Batch<'_> {
         let (rows, counted) = (counts.read - counts.filtered, receipt.dates.iter().map(|date| date.rows).sum::<u64>());
         if is_single {
             let date = self.run.dates.zip(self.span).map(|(dates, span)| dates.from.on(span.first));
-            receipt.dates = vec![DateTotals { date, rows, totals: manifest.totals.clone() }];
+            receipt.dates = vec![DateTotals {
+                date,
+                rows,
+                rejected: Some(counts.rejected).filter(|rows| *rows > 0),
+                totals: manifest.totals.clone(),
+            }];
         } else if rows != counted {
             let problem = format!(
                 "one by one the dates have {counted} rows, and together {rows}, so the job does not give each date rows of its own. Use 1"
@@ -38,6 +43,9 @@ impl Batch<'_> {
         }
         // They must outlast the build.
         if counts.rejected > 0 {
+            if receipt.dates.iter().any(|date| date.rejected.is_none()) {
+                receipt.dates = self.count_each_date(&receipt.job, true)?;
+            }
             let name = format!("rejects-{}.jsonl", manifest.job.started_at);
             self.build_folder().join(REJECTS).copy_to(&self.series.beside_receipt(self.span, &name))?;
         }
@@ -46,17 +54,18 @@ impl Batch<'_> {
     }
 
     /// Each date must be there, and as expected, on its own.
-    fn count_each_date(&self, job: &Job) -> Result<Vec<DateTotals>> {
+    fn count_each_date(&self, job: &Job, finds_rejects: bool) -> Result<Vec<DateTotals>> {
         let Run { storage, resources, progress, .. } = *self.run;
         let Some((dates, span)) = self.run.dates.zip(self.span) else { return Ok(Vec::new()) };
         progress.begin("counting", job.source.rows(), Unit::Rows);
         let count = |date| {
             let spec = JobSpec { started_at: Some(job.started_at), ..dates.spec_on(self.run.spec, date) };
             let job = spec.resolve_cells(storage, progress)?;
-            let intake = Intake::count(&job, storage, resources, progress)?;
+            let intake = Intake::count(&job, finds_rejects, storage, resources, progress)?;
             Ok(DateTotals {
                 date: Some(dates.from.on(date)),
                 rows: intake.matched,
+                rejected: finds_rejects.then_some(intake.rejected),
                 totals: intake.checked_totals(&job)?,
             })
         };
@@ -95,7 +104,7 @@ impl Batch<'_> {
         self.discard_work(self.span)?;
         self.check_disk(job)?;
         let tasks = self.run.tasks.unwrap_or(job.source.rows().div_ceil(ROWS_PER_TASK).clamp(1, MAX_TASKS) as usize);
-        Ok(Shards::create(job.clone(), self.spec.stated_layout(), &build, tasks, &resources.tmp_dirs, storage)?
+        Ok(Shards::create(job.clone(), self.spec.file_layout(), &build, tasks, &resources.tmp_dirs, storage)?
             .finish(resources, *progress)?
             .manifest)
     }

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::batch::{Batch, State};
-use super::{Run, Stage};
+use super::{ClusterId, Run, Stage};
 use crate::build::Manifest;
 use crate::hbase::Cluster;
-use crate::load::{Destination, LoadOptions, load_announcing, remove_staged};
-use crate::storage::{Place, is_within};
+use crate::load::{Announcement, Destination, LoadOptions, load_announcing, remove_staged};
+use crate::storage::is_within;
 use crate::verify::{LiveOptions, Repair, TableVerdict, verify_tables};
 use crate::{Error, Fault, Result};
 
@@ -21,12 +21,10 @@ impl<'a> Batch<'a> {
     /// One that does not answer is left for the next run. One that refuses us stops all, before any work.
     pub fn try_out_clusters(&self, state: &mut State) -> Result<()> {
         let probe = format!(".hfilegen-probe-{:016x}", xxhash_rust::xxh3::xxh3_64(self.scratch().path().as_bytes()));
-        for cluster in state.clusters_where(Stage::needs_loading) {
+        for (cluster, id) in state.clusters_where(Stage::needs_loading) {
             let job = &state.receipt.job;
             match self.destination(cluster)?.try_out(job, &self.build_folder(), self.run.load.creates_tables, &probe) {
-                Err(error) if error.fault() == Fault::Environment && !cluster.has_answered() => {
-                    state.fail(cluster, error)
-                }
+                Err(error) if error.fault() == Fault::Environment && !cluster.has_answered() => state.fail(id, error),
                 other => other?,
             }
         }
@@ -35,12 +33,13 @@ impl<'a> Batch<'a> {
 
     pub fn load(&self, manifest: &Manifest, state: &mut State) -> Result<()> {
         let clusters = state.clusters_where(Stage::needs_loading);
-        let destinations = clusters.iter().map(|cluster| self.destination(cluster)).collect::<Result<Vec<_>>>()?;
+        let destinations = clusters.iter().map(|(cluster, _)| self.destination(cluster)).collect::<Result<Vec<_>>>()?;
         let receipt = &mut state.receipt;
-        let announce = |cluster: &Cluster, staged: Option<&Place>| {
+        let announce = |Announcement { cluster, staged, restamps }: Announcement| {
             // Only a copy that is named after the build is the load's own.
             let staged = staged.filter(|staged| staged.name() == manifest.id()).map(ToString::to_string);
-            let record = receipt.record_of(cluster);
+            let record = receipt.record_of(&ClusterId::of(cluster));
+            record.has_restamped |= restamps;
             if let Some(earlier) = record.staged.as_ref().filter(|earlier| Some(*earlier) != staged.as_ref()) {
                 remove_staged(cluster, manifest, earlier)?;
             }
@@ -52,12 +51,12 @@ impl<'a> Batch<'a> {
         let done =
             load_announcing(&self.build_folder(), manifest, &destinations, &options, announce, self.run.progress)?;
 
-        for (cluster, load) in clusters.into_iter().zip(done.clusters) {
-            let record = state.receipt.record_of(cluster);
+        for (number, ((cluster, id), load)) in clusters.into_iter().zip(done.clusters).enumerate() {
+            let record = state.receipt.record_of(id);
             record.load = json!({ "tables": load.tables_by_name(), "backup": done.backup });
             let finish = || {
                 record.staged.iter().try_for_each(|staged| remove_staged(cluster, manifest, staged))?;
-                record.left_out = load.tables.iter().map(|(_, table)| table.left_out).collect();
+                record.note_kept(&load, &self.new_file(&format!("kept{number}")))?;
                 record.staged = None;
                 record.reach(Stage::Loaded);
                 Ok(())
@@ -70,7 +69,7 @@ impl<'a> Batch<'a> {
                 let problem = format!("{file} is damaged, so the build was dropped. Run again");
                 error = Error::io("load the build", std::io::Error::other(problem));
             }
-            state.fail(cluster, error);
+            state.fail(id, error);
         }
         self.save(&state.receipt)
     }
@@ -81,41 +80,41 @@ impl<'a> Batch<'a> {
         if clusters.is_empty() {
             return Ok(());
         }
+        let (clusters, ids): (Vec<&Cluster>, Vec<&ClusterId>) = clusters.into_iter().unzip();
+        let has_extra_rows = |id: &&ClusterId| state.receipt.record_on(id).is_some_and(|record| record.has_extra_rows);
         let options = LiveOptions {
             sample,
-            whole_table: false,
+            whole_table: sample.is_none() && ids.iter().any(has_extra_rows),
             repair: Repair::Nothing,
+            takes_turns: false,
             differences: self.new_file("differences"),
+            history: state.receipt.history(&self.series.folder, &ids)?,
         };
         let resources = resources.spilling_beside(&self.series.folder);
         let found = verify_tables(&state.receipt.job, &clusters, &options, storage, &resources, progress)?;
 
-        for (cluster, place) in clusters.into_iter().zip(found.places) {
+        for (id, place) in ids.into_iter().zip(found.places) {
             if let Some(error) = place.error {
-                state.fail(cluster, error);
+                state.fail(id, error);
                 continue;
             }
-            let record = state.receipt.record_of(cluster);
-            record.verify =
-                json!({ "tables": place.tables, "sampled": sample.is_some(), "differences": found.differences });
-            // A sample meets only some of the rows that were left out.
-            let is_explained =
-                |at: usize, table: &TableVerdict| match record.left_out.get(at).copied().unwrap_or_default() {
-                    kept if sample.is_some() => table.differences() <= kept.count && (at > 0 || table.missing == 0),
-                    kept => table.differences() == 0 || table.differing_keys == kept,
-                };
-            let Some((_, table)) = place.tables.iter().enumerate().find(|(at, table)| !is_explained(*at, table)) else {
-                record.reach(if sample.is_some() { Stage::Sampled } else { Stage::Verified });
-                continue;
-            };
-            record.reach(Stage::Differs);
-            let problem = format!(
-                "it differs from the source in {} of the rows, such as {}. All are in {}. Mend them with `hfilegen verify --repair`, and run again",
-                table.differences(),
-                table.first_differences.first().map_or("none", String::as_str),
-                options.differences,
-            );
-            state.fail(cluster, Error::export(format_args!("{} on {}", table.name, cluster.name), problem));
+            if sample.is_none() {
+                let digest = |table: &TableVerdict| (table.name.to_string(), table.key_digest.clone());
+                state.receipt.key_digests = place.tables.iter().map(digest).collect();
+            }
+            let record = state.receipt.record_of(id);
+            if let Some(error) = record.note_differences(&place, &options, found.differences.as_deref()) {
+                state.fail(id, error);
+            } else if sample.is_none() {
+                record.has_extra_rows = false;
+                record.reach(Stage::Verified);
+            } else if record.stage == Stage::Loaded {
+                record.reach(Stage::Sampled);
+            } else {
+                let problem =
+                    "a check has found differences, and a sample cannot show that they are gone. Run without it";
+                state.fail(id, Error::export(format_args!("--sample on {}", id.name), problem));
+            }
         }
         Ok(())
     }

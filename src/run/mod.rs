@@ -4,23 +4,33 @@
 
 mod batch;
 mod building;
-mod dates;
+
+mod cluster_id;
 mod delivery;
+mod history;
+mod matching;
+mod next_command;
+mod precedent;
 mod receipt;
+mod recheck;
 mod series;
 mod status;
 
+use std::cell::RefCell;
+
 use jiff::ToSpan;
 
-pub use dates::{Dates, Day, Span};
+pub use cluster_id::ClusterId;
 pub use receipt::{Attempt, BuiltTable, ClusterRecord, DateTotals, Receipt, Stage};
-pub use status::{DateStatus, SeriesStatus, status};
+pub use recheck::Recheck;
+pub use status::{DateStatus, SeriesStatus, Status};
 
 use self::batch::Batch;
 use self::series::Series;
 use crate::build::Resources;
 use crate::hbase::Cluster;
 use crate::job::JobSpec;
+pub use crate::job::{Dates, Day, Span};
 use crate::load::LoadOptions;
 use crate::storage::{Place, Storage};
 use crate::{Error, Progress, Result};
@@ -37,8 +47,8 @@ pub struct Run<'a> {
     pub work: &'a Place,
     /// Those of the job, in its order.
     pub clusters: &'a [Cluster<'a>],
-    /// The name and address of each that is left for a later run. The build is kept for them.
-    pub later_clusters: Vec<(String, String)>,
+    /// Those that are left for a later run. The build is kept for them.
+    pub later_clusters: Vec<ClusterId>,
     /// The names of clusters that earlier attempts had, and that no longer count.
     pub dropped_clusters: &'a [String],
     /// A build that was made elsewhere, in place of one of its own.
@@ -50,8 +60,10 @@ pub struct Run<'a> {
     pub load: LoadOptions,
     /// Verify only about so many rows.
     pub sample: Option<u64>,
-    /// Whether dates that were loaded from another export or job are loaded again.
+    /// Whether dates that were loaded before are checked, loaded and verified again, from their export and job as they are now.
     pub again: bool,
+    /// Whether the table may get another rowkey than its last load had.
+    pub allows_new_key: bool,
     /// For the receipts. The time, the version and the overrides are filled in.
     pub attempt: Attempt,
     pub storage: &'a Storage,
@@ -78,15 +90,19 @@ impl Run<'_> {
         if !self.work.is_local() {
             return Err(Error::setting("--work", "it must be a local folder, since it holds the lock"));
         }
-        let mut named =
-            self.clusters.iter().map(|cluster| &cluster.name).chain(self.later_clusters.iter().map(|(name, _)| name));
+        let mut named = self
+            .clusters
+            .iter()
+            .map(|cluster| &cluster.name)
+            .chain(self.later_clusters.iter().map(|cluster| &cluster.name));
         if let Some(name) = named.find(|name| self.dropped_clusters.contains(name)) {
             return Err(Error::setting("--drop-cluster", format!("the job still has {name}; take it out there first")));
         }
+        let (ids, precedent) = (Vec::from_iter(self.clusters.iter().map(ClusterId::of)), RefCell::default());
         let Some(dates) = self.dates else {
             let series = Series::of(self.spec, None, self.work, self.storage)?;
             let _locks = series.lock(None)?;
-            return Ok(vec![Batch::new(self, &series, None).run()]);
+            return Ok(vec![Batch::new(self, &series, None, &ids, &precedent).run()]);
         };
         let days = if self.given_build.is_some() { dates.span.dates().count() } else { self.batch_days as usize };
         if !(1..=MAX_BATCH_DAYS as usize).contains(&days) {
@@ -100,7 +116,7 @@ impl Run<'_> {
             let _locks = series.lock(Some(span))?;
             // Another run may have loaded some of them just before.
             if series.batch_within(wanted)? == span {
-                outcomes.push(Batch::new(self, &series, Some(span)).run());
+                outcomes.push(Batch::new(self, &series, Some(span), &ids, &precedent).run());
                 first = span.last.saturating_add(1.day());
             }
         }

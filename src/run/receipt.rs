@@ -1,20 +1,21 @@
 //! A run's state, which stays for good as its receipt.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Day;
+use super::{ClusterId, Day};
 use crate::build::{Manifest, RowCounts};
 use crate::diff::KeyDigest;
-use crate::hbase::Cluster;
-use crate::job::{Job, TableName};
+
+use crate::job::{FileLayout, Job, TableName};
 use crate::storage::Place;
 use crate::words::word_enum;
 use crate::{Result, versioned};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 word_enum! {
     /// How far a run has come on one cluster.
@@ -26,16 +27,26 @@ word_enum! {
         Loaded = "loaded",
         /// It was loaded, and the table differs from the source.
         Differs = "differs",
+        /// The source's rows are there, and so are others from a load that this one corrects.
+        Leftovers = "leftovers",
         Sampled = "sampled",
         Verified = "verified",
-        /// It was loaded, and a later run found that the export has changed since.
+        // The rest are never stored: they follow from the receipt as a whole.
+        /// It was verified, but for rows that were rejected.
+        Partial = "partial",
+        /// It was allowed to have no rows, and had none.
+        Empty = "empty",
+        /// It was loaded, and the export has changed since.
         Outdated = "outdated",
+        /// It was loaded by another job than the one that is asked about.
+        OtherJob = "other_job",
     }
 }
 
 impl Stage {
+    /// One that differs does not: its rows may have been deleted on purpose.
     pub(super) fn needs_loading(self) -> bool {
-        matches!(self, Self::Pending | Self::Loading | Self::Differs)
+        matches!(self, Self::Pending | Self::Loading)
     }
 }
 
@@ -53,7 +64,21 @@ pub struct Receipt {
     pub attempts: Vec<Attempt>,
     /// The values of the variables that choose the rows, but for the date.
     pub vars: BTreeMap<String, String>,
-    pub(super) stated_layout: Value,
+    /// Says so if neither checksums nor upstream's totals cover the export.
+    #[serde(default)]
+    pub unchecked: Option<String>,
+    /// The receipts, beside this one, of the loads that this one corrects and whose rows it looks for.
+    #[serde(default)]
+    pub(super) replaced: Vec<String>,
+    /// In a replaced receipt, the timestamps of the loads before it, whose equal rows it left as they were.
+    #[serde(default)]
+    pub(super) earlier_times: Vec<Range<i64>>,
+    /// By table name, once it has been checked in full: equal for equal sets of keys.
+    #[serde(default)]
+    pub(super) key_digests: BTreeMap<String, String>,
+    /// Format version 1 does not say.
+    #[serde(default)]
+    pub(super) file_layout: Option<FileLayout>,
     /// With the source files.
     pub job: Job,
 }
@@ -63,6 +88,9 @@ pub struct DateTotals {
     pub date: Option<Day>,
     /// Those that pass the predicate.
     pub rows: u64,
+    /// Of those, the bad ones, if the build had any. Format version 1 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<u64>,
     /// The sums of the decimal columns.
     pub totals: BTreeMap<String, String>,
 }
@@ -77,9 +105,8 @@ pub struct BuiltTable {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ClusterRecord {
-    pub name: String,
-    /// Its ZooKeeper, or its servers. Another cluster under the same name is not taken for it.
-    pub address: String,
+    #[serde(flatten)]
+    pub cluster: ClusterId,
     pub stage: Stage,
     /// When it reached that.
     pub since: String,
@@ -92,6 +119,15 @@ pub struct ClusterRecord {
     pub staged: Option<String>,
     /// For each table, the keys that differ because `--on-existing keep` left their rows out.
     pub left_out: Vec<KeyDigest>,
+    /// The file, beside the receipt, that lists them.
+    #[serde(default)]
+    pub(super) kept_file: Option<String>,
+    /// Whether some cells got a higher timestamp than the job's.
+    #[serde(default)]
+    pub(super) has_restamped: bool,
+    /// Whether a difference was found that only a scan of the whole table shows.
+    #[serde(default)]
+    pub(super) has_extra_rows: bool,
     /// The reports of `load` and `verify`.
     pub load: Value,
     pub verify: Value,
@@ -117,11 +153,13 @@ pub(super) fn now() -> String {
 }
 
 impl ClusterRecord {
-    pub(super) fn pending(name: &str, address: &str) -> Self {
-        let (name, address, stage, since) = (name.into(), address.into(), Stage::Pending, now());
+    pub(super) fn pending(cluster: ClusterId) -> Self {
+        let (stage, since) = (Stage::Pending, now());
         Self {
-            name,
-            address,
+            cluster,
+            kept_file: None,
+            has_restamped: false,
+            has_extra_rows: false,
             stage,
             since,
             is_dropped: false,
@@ -133,29 +171,63 @@ impl ClusterRecord {
         }
     }
 
+    /// How many rows of the main table were kept with other values.
+    pub fn kept_rows(&self) -> u64 {
+        self.left_out.first().map_or(0, |keys| keys.count)
+    }
+
     pub(super) fn reach(&mut self, stage: Stage) {
         (self.stage, self.since, self.error) = (stage, now(), None);
     }
 }
 
 impl Receipt {
-    pub(super) fn new(job: Job, stated_layout: Value, vars: BTreeMap<String, String>) -> Self {
-        let (dates, tables, clusters, is_outdated, attempts) = Default::default();
+    pub(super) fn new(job: Job, file_layout: FileLayout, vars: BTreeMap<String, String>) -> Self {
+        let (dates, tables, clusters, is_outdated, attempts, replaced, earlier_times, key_digests) = Default::default();
         Self {
             format_version: FORMAT_VERSION,
+            unchecked: job.unchecked_note(),
+            file_layout: Some(file_layout),
             dates,
             tables,
             clusters,
             is_outdated,
             attempts,
             vars,
-            stated_layout,
+            replaced,
+            earlier_times,
+            key_digests,
             job,
         }
     }
 
     pub fn read(place: &Place) -> Result<Option<Self>> {
-        versioned::read(place, FORMAT_VERSION, "Restore it, or move it away to run its dates anew")
+        let receipt: Option<Self> =
+            versioned::read(place, FORMAT_VERSION, "Restore it, or move it away to run its dates anew")?;
+        receipt
+            .map(|receipt| if receipt.format_version == 1 { receipt.migrated(place) } else { Ok(receipt) })
+            .transpose()
+    }
+
+    /// Version 1 did not look for the rows of a replaced load, nor list the keys that were kept.
+    fn migrated(mut self, place: &Place) -> Result<Self> {
+        let prefix = format!("{}.replaced-", place.name().trim_end_matches(".json"));
+        let beside = place.parent().map_or(Ok(Vec::new()), |folder| folder.list())?;
+        self.replaced = beside.into_iter().map(|entry| entry.name).filter(|name| name.starts_with(&prefix)).collect();
+        let overwrites =
+            self.attempts.iter().flat_map(|attempt| &attempt.overrides).any(|flag| flag == "--on-existing overwrite");
+        for record in &mut self.clusters {
+            record.has_restamped = overwrites;
+            if record.stage == Stage::Verified && !self.replaced.is_empty() {
+                record.stage = Stage::Loaded;
+            }
+            if matches!(record.stage, Stage::Loaded | Stage::Sampled)
+                && record.left_out.iter().any(|keys| keys.count > 0)
+            {
+                record.stage = Stage::Loading;
+            }
+        }
+        Ok(Self { format_version: FORMAT_VERSION, ..self })
     }
 
     /// Only the holder of its dates' locks may.
@@ -168,28 +240,49 @@ impl Receipt {
         self.clusters.iter().any(|record| record.stage != Stage::Pending)
     }
 
-    pub fn stage_on(&self, address: &str) -> Stage {
-        match self.clusters.iter().find(|record| record.address == address).map(|record| record.stage) {
+    pub fn record_on(&self, cluster: &ClusterId) -> Option<&ClusterRecord> {
+        self.clusters.iter().find(|record| record.cluster.is(cluster))
+    }
+
+    pub fn stage_on(&self, cluster: &ClusterId) -> Stage {
+        match self.record_on(cluster).map(|record| record.stage) {
             None | Some(Stage::Pending) => Stage::Pending,
             Some(_) if self.is_outdated => Stage::Outdated,
             Some(stage) => stage,
         }
     }
 
-    /// Adds a cluster that is new, and forgets one whose name now stands for another.
-    pub(super) fn expect_cluster(&mut self, name: &str, address: &str) {
-        self.clusters.retain(|record| record.name != name || record.address == address);
-        match self.clusters.iter_mut().find(|record| record.address == address) {
-            Some(record) => record.is_dropped = false,
-            None => self.clusters.push(ClusterRecord::pending(name, address)),
+    /// Of one of its dates, or of all. For a batch of format version 1, each date has those of all.
+    pub fn rejected_rows(&self, date: Option<&DateTotals>) -> u64 {
+        date.and_then(|date| date.rejected).unwrap_or(self.tables.first().map_or(0, |table| table.rows.rejected))
+    }
+
+    /// As [`stage_on`](Self::stage_on) for one of its dates, or for all, where "verified" means that every row is there.
+    pub fn proof_on(&self, cluster: &ClusterId, date: Option<&DateTotals>) -> Stage {
+        let rows = date.map_or_else(|| self.dates.iter().map(|date| date.rows).sum(), |date| date.rows);
+        match self.stage_on(cluster) {
+            Stage::Verified if self.rejected_rows(date) > 0 => Stage::Partial,
+            Stage::Verified if rows == 0 => Stage::Empty,
+            stage => stage,
         }
     }
 
-    pub(super) fn record_of(&mut self, cluster: &Cluster) -> &mut ClusterRecord {
-        let address = cluster.address();
-        self.expect_cluster(&cluster.name, &address);
-        let at = self.clusters.iter().position(|record| record.address == address).unwrap_or_default();
-        &mut self.clusters[at]
+    /// Adds a cluster that is new, and forgets one whose name now stands for another.
+    pub(super) fn record_of(&mut self, cluster: &ClusterId) -> &mut ClusterRecord {
+        self.clusters.retain(|record| record.cluster.name != cluster.name || record.cluster.is(cluster));
+        let at = self.clusters.iter().position(|record| record.cluster.is(cluster)).unwrap_or_else(|| {
+            self.clusters.push(ClusterRecord::pending(cluster.clone()));
+            self.clusters.len() - 1
+        });
+        let record = &mut self.clusters[at];
+        record.cluster = ClusterId { id: cluster.id.clone().or(record.cluster.id.take()), ..cluster.clone() };
+        record.is_dropped = false;
+        record
+    }
+
+    /// Whether nothing more is to be done on any cluster that counts.
+    pub(super) fn is_verified(&self) -> bool {
+        self.clusters.iter().all(|record| record.stage == Stage::Verified || record.is_dropped)
     }
 
     pub(super) fn note_build(&mut self, manifest: &Manifest) {

@@ -13,8 +13,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Receipt;
-use super::dates::{Span, choosing_vars};
-use crate::job::JobSpec;
+use crate::job::{JobSpec, Span, TableName, choosing_vars};
 use crate::storage::Place;
 use crate::{Error, Result};
 
@@ -29,6 +28,17 @@ pub(super) struct Series {
 
 pub(super) fn name_of(span: Option<Span>) -> String {
     span.map_or(UNDATED.into(), |span| span.to_string())
+}
+
+/// The folder of each series of `table`, or of any.
+pub(super) fn folders_of(work: &Place, table: Option<&TableName>) -> Result<Vec<Place>> {
+    let is_wanted = |name: &str| table.is_none_or(|table| name.split(',').next() == Some(&table.folder()));
+    let entries = work.entry()?.map_or(Ok(Vec::new()), |_| work.list())?;
+    Ok(entries
+        .iter()
+        .filter(|entry| entry.is_folder && is_wanted(&entry.name))
+        .map(|entry| work.join(&entry.name))
+        .collect())
 }
 
 /// The dates of each receipt in a series' folder, in order.
@@ -94,7 +104,7 @@ impl Series {
 
     pub fn lock(&self, span: Option<Span>) -> Result<Vec<Lock>> {
         self.folder.create_folder()?;
-        let single = |date| Some(Span { first: date, last: date });
+        let single = |date| Some(Span::of(date));
         let spans: Vec<Option<Span>> = span.map_or(vec![None], |span| span.dates().map(single).collect());
         spans.into_iter().map(|span| Lock::take(self.beside_receipt(span, "lock"))).collect()
     }

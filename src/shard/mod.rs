@@ -14,21 +14,21 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use task::Task;
 use task::Wave;
 
 use crate::build::{Built, MANIFEST, Manifest, Resources, check_out};
 use crate::hbase::{Cluster, resolve_for};
-use crate::job::{Job, JobSpec};
+use crate::job::{FileLayout, Job, JobSpec};
+use crate::mapping::Mapping;
 use crate::plan::findings_before_build;
 use crate::progress::WithinStage;
 use crate::storage::{Place, Storage, is_within};
 use crate::{Error, Progress, Result, Unit, versioned};
 
 /// It covers the tasks' results, the runs' index and the layout of their records too.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const DIVISION: &str = "division.json";
 pub const MAX_TASKS: usize = 4096;
 
@@ -42,7 +42,9 @@ struct Division {
     tasks: usize,
     /// Where the runs go, if not with the rest.
     run_folders: Vec<String>,
-    stated_layout: Value,
+    /// Format version 1 does not say.
+    #[serde(default)]
+    file_layout: Option<FileLayout>,
     job: Job,
 }
 
@@ -87,20 +89,21 @@ impl<'s> Shards<'s> {
         }
         if let Some(shards) = Self::open(out, storage)? {
             require_same(shards.job(), "since its tasks were prepared. Drop them with `hfilegen shard discard`")?;
-            if (shards.division.tasks, &shards.division.stated_layout) == (tasks, &spec.stated_layout()) {
+            let layout = shards.division.file_layout.as_ref();
+            if shards.division.tasks == tasks && layout.is_none_or(|layout| *layout == spec.file_layout()) {
                 return shards.waves_left();
             }
         }
         let job = resolve_for(spec, clusters, false, storage, progress)?;
         findings_before_build(&job, out).iter().for_each(|finding| progress.warn(&finding.to_string()));
-        Self::create(job, spec.stated_layout(), out, tasks, &[], storage)?.waves_left()
+        Self::create(job, spec.file_layout(), out, tasks, &[], storage)?.waves_left()
     }
 
     /// Divides `job` into so many `tasks` a wave, in place of any earlier division for `out`.
     /// `run_folders` share the sorted runs, and every task must be able to reach them.
     pub(crate) fn create(
         job: Job,
-        stated_layout: Value,
+        file_layout: FileLayout,
         out: &Place,
         tasks: usize,
         run_folders: &[PathBuf],
@@ -113,8 +116,10 @@ impl<'s> Shards<'s> {
         Self::discard(out, storage)?;
         let id = format!("{:016x}", fastrand::u64(..));
         let run_folders = own_folders(run_folders, &id, storage)?;
-        let (folder, division) =
-            (folder_for(out), Division { format_version: FORMAT_VERSION, id, tasks, run_folders, stated_layout, job });
+        let (folder, division) = (
+            folder_for(out),
+            Division { format_version: FORMAT_VERSION, id, tasks, run_folders, file_layout: Some(file_layout), job },
+        );
         folder.create_folder()?;
         folder.join(DIVISION).replace_with(&versioned::to_bytes(&division), "draft")?;
         Ok(Self { out: out.clone(), folder, division, storage })
@@ -122,6 +127,14 @@ impl<'s> Shards<'s> {
 
     /// `None` if no build into `out` is under way.
     pub fn open(out: &Place, storage: &'s Storage) -> Result<Option<Self>> {
+        let Some(shards) = Self::read(out, storage)? else { return Ok(None) };
+        // Version 1 sorted with a fingerprint too short to tell rows apart, so those tasks are done again.
+        let is_unsound =
+            shards.division.format_version == 1 && Mapping::new(shards.job())?.tie_layout().has_fingerprint();
+        Ok((!is_unsound).then_some(shards))
+    }
+
+    fn read(out: &Place, storage: &'s Storage) -> Result<Option<Self>> {
         let folder = folder_for(out);
         let division = versioned::read(&folder.join(DIVISION), FORMAT_VERSION, "Discard the tasks, and start again")?;
         Ok(division.map(|division| Self { out: out.clone(), folder, division, storage }))
@@ -129,7 +142,7 @@ impl<'s> Shards<'s> {
 
     /// Removes all that tasks have left for `out`, but not a build that is there.
     pub fn discard(out: &Place, storage: &Storage) -> Result<()> {
-        match Shards::open(out, storage) {
+        match Shards::read(out, storage) {
             Ok(Some(shards)) => shards.run_folders()?.iter().try_for_each(Place::remove)?,
             Ok(None) | Err(Error::Damaged { .. }) => {}
             Err(other) => return Err(other),

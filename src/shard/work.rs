@@ -126,7 +126,8 @@ impl Shards<'_> {
         progress: &dyn Progress,
     ) -> Result<SortedRows<'_>> {
         let (shares, parents) = (self.results::<SortedShare>(Wave::Sort)?, self.run_folders()?);
-        let mut sorter = Sorter::new(resources.share_out(0)?.1, resources.spill_folders());
+        let mut sorter =
+            Sorter::new(RowSet::resources_beside(self.job(), resources)?.share_out(0)?.1, resources.spill_folders());
         for share in &shares {
             progress.check_interrupt()?;
             let folders: Vec<Place> =

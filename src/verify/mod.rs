@@ -1,11 +1,14 @@
 //! Proves that a build, or a live table, holds the source's rows. The source is read afresh.
 
+mod extra;
 mod live;
 mod offline;
-mod stale;
+mod placement;
+mod table_check;
 mod tally;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde::Serialize;
 
@@ -13,12 +16,37 @@ pub use live::{LiveOptions, Repair, verify_tables};
 pub use offline::verify_build;
 
 use crate::Error;
-use crate::job::TableName;
+use crate::job::{Job, TableName};
+use crate::words::Binary;
+
+/// What a receipt knows of the loads of a job's rows.
+#[derive(Default)]
+pub struct LoadHistory {
+    /// By cluster name, for each table: the keys that `--on-existing keep` left as they were.
+    pub(crate) kept: BTreeMap<String, Vec<BTreeSet<Binary>>>,
+    pub(crate) earlier: Vec<EarlierLoad>,
+}
+
+/// A load of the same dates from another export or job, whose rows may still be there.
+pub(crate) struct EarlierLoad {
+    pub job: Job,
+    /// The timestamps that its cells may have.
+    pub times: Vec<Range<i64>>,
+    /// By table name, as far as it was verified: each [`TableVerdict::key_digest`].
+    pub key_digests: BTreeMap<String, String>,
+}
+
+impl EarlierLoad {
+    fn has_time(&self, timestamp: i64) -> bool {
+        self.times.iter().any(|times| times.contains(&timestamp))
+    }
+}
 
 /// Of one decimal column, exactly.
 #[derive(Debug, Default, Serialize)]
 pub struct ControlTotal {
     pub source: String,
+    /// Of the rows under the source's keys, and of any extra ones that were found.
     pub stored: String,
 }
 
@@ -28,12 +56,21 @@ pub struct TableVerdict {
     pub matched: u64,
     pub missing: u64,
     pub different: u64,
-    /// Rows that the source does not have; in an index, stale entries.
-    pub extra: u64,
-    /// Of the three above, how many were mended.
+    /// Rows that the source does not have; in an index, stale entries. `None` if they were not looked for.
+    pub extra: Option<u64>,
+    /// Those that a corrected load has left behind.
+    pub leftovers: u64,
+    /// Of the four above, how many were mended.
     pub repaired: u64,
+    /// Of the mended rows' cells, those that took a higher timestamp than the job's.
+    pub cells_restamped: u64,
+    /// Rows that differ because their load was told to keep them.
+    pub kept: u64,
+    /// Rows that the source does not have, and that do not show which partition they are of.
+    pub unplaced: u64,
+    /// Equal for equal sets of source keys.
     #[serde(skip)]
-    pub differing_keys: crate::KeyDigest,
+    pub(crate) key_digest: String,
     /// The first few, by key and column.
     pub first_differences: Vec<String>,
     pub totals: BTreeMap<String, ControlTotal>,
@@ -42,7 +79,7 @@ pub struct TableVerdict {
 impl TableVerdict {
     /// Those that still stand.
     pub fn differences(&self) -> u64 {
-        self.missing + self.different + self.extra - self.repaired
+        self.missing + self.different + self.extra.unwrap_or(0) + self.leftovers - self.repaired
     }
 }
 

@@ -8,10 +8,10 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::tally::{Ledger, Tally};
+use super::tally::{Ledger, Surplus, Tally};
 use super::{Verified, VerifyReport};
 use crate::build::{Intake, MANIFEST, Manifest, Resources, RowStream, sort_some_rows};
-use crate::diff::{Verdict, zip_streams};
+use crate::diff::zip_streams;
 use crate::inspect::open_hfile;
 use crate::json_lines::JsonLines;
 use crate::mapping::{Mapping, Row, RowDigest};
@@ -65,13 +65,18 @@ pub fn verify_build(
         let searches: Vec<KeySearch> = ranges.iter().map(|ranges| KeySearch::new(&ranges.starts[1..])).collect();
         let (in_source, counts_hold) = digest_source(&manifest, &searches, storage, resources, progress)?;
 
-        let differs = |table: usize, range: usize| ranges[table].summaries[range].0 != in_source[table][range];
+        let has_other_digest = |table: usize, range: usize| ranges[table].summaries[range].0 != in_source[table][range];
+        // The source's digests include the index entries of duplicates that lose, so they would pass a build that kept them.
+        let may_have_losers =
+            job.has_losers_to_unindex() && (0..ranges[0].starts.len()).any(|range| has_other_digest(0, range));
+        let differs = |table: usize, range: usize| has_other_digest(table, range) || (table > 0 && may_have_losers);
         let any_differs =
             (0..ranges.len()).any(|table| (0..ranges[table].starts.len()).any(|range| differs(table, range)));
         let is_wanted = |table: usize, key: &[u8]| differs(table, searches[table].region_of(key));
         let sorted =
             any_differs.then(|| sort_some_rows(job, Some(&is_wanted), storage, resources, progress)).transpose()?;
 
+        sorted.iter().try_for_each(|sorted| sorted.find_all_losers(progress))?;
         let verify_table = |(table, ledger): (usize, &Ledger)| {
             let (ranges, numbers): (_, Vec<usize>) = (&ranges[table], (0..ranges[table].starts.len()).collect());
             let mut tally = ledger.tally();
@@ -92,7 +97,7 @@ pub fn verify_build(
                     ));
                 }
             }
-            Ok(ledger.verdict([tally]))
+            Ok(ledger.verdict(tally, true))
         };
         let tables = ledgers.iter().enumerate().map(verify_table).collect::<Result<Vec<_>>>()?;
         let explained = tables.iter().any(|table| table.differences() > 0);
@@ -110,8 +115,10 @@ pub fn verify_build(
 
 /// In a build, unlike in a table, the timestamp and the partition columns must be right too.
 fn compare(ledger: &Ledger, tally: &mut Tally, expected: Option<Row>, stored: Option<Row>) -> Result<()> {
-    let Some(expected) = expected else { return stored.map_or(Ok(()), |stored| ledger.extra(tally, stored, "extra")) };
-    if matches!(ledger.compare(tally, expected, stored)?, Verdict::Equal | Verdict::Same) && stored != Some(expected) {
+    let Some(expected) = expected else {
+        return stored.map_or(Ok(()), |stored| ledger.surplus(tally, stored, Surplus::Extra));
+    };
+    if ledger.compare(tally, expected, stored, false)?.is_match() && stored != Some(expected) {
         tally.matched -= 1;
         let times = json!({ "source": expected.timestamp(), "stored": stored.map(Row::timestamp) });
         ledger.different(
@@ -213,7 +220,7 @@ fn digest_source(
     let intake = Intake::new(job, &mapping);
     let columns: Vec<usize> = mapping.columns.iter().copied().chain(intake.totals.columns()).collect();
     let mut reader = Reader::new(&job.source, storage, &columns, Sampling::All)?;
-    reader.open_at_most(resources.share_out(reader.memory_per_part())?.0);
+    reader.fit(resources)?;
 
     progress.begin("reading the source", job.source.rows(), Unit::Rows);
     let empty = (

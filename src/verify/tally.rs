@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{ControlTotal, TableVerdict};
 use crate::Result;
 use crate::build::Sum;
-use crate::diff::{Comparison, KeyDigest, Verdict};
+use crate::diff::{Comparison, Verdict};
 use crate::job::Job;
 use crate::json_lines::JsonLines;
 use crate::mapping::{Row, StoredColumn};
@@ -13,6 +13,19 @@ use crate::value::ColumnType;
 use crate::words::Binary;
 
 const DIFFERENCES_SHOWN: usize = 5;
+
+/// A stored row or index entry that the source does not have.
+#[derive(Clone, Copy)]
+pub(super) enum Surplus {
+    Extra,
+    Stale,
+    /// It may be of another partition, so it is no fault.
+    Unplaced,
+    /// From a load that this job corrects.
+    Leftover,
+    /// It has such a load's timestamp, and nothing shows that it is of another partition.
+    PossibleLeftover,
+}
 
 /// What all tallies of one table in one place share.
 pub(super) struct Ledger<'a> {
@@ -27,9 +40,14 @@ pub(super) struct Tally {
     pub matched: u64,
     missing: u64,
     different: u64,
-    extra: u64,
+    pub extra: u64,
+    unplaced: u64,
+    pub leftovers: u64,
+    kept: u64,
     pub repaired: u64,
-    differing_keys: KeyDigest,
+    pub cells_restamped: u64,
+    /// The sum of the hashes of the source's keys.
+    pub key_sum: u128,
     first: Vec<(Binary, String)>,
     /// For each decimal column: in the source, and stored.
     pub sums: Vec<[Sum; 2]>,
@@ -42,7 +60,11 @@ impl Tally {
         self.different += other.different;
         self.extra += other.extra;
         self.repaired += other.repaired;
-        self.differing_keys.merge(other.differing_keys);
+        self.unplaced += other.unplaced;
+        self.leftovers += other.leftovers;
+        self.kept += other.kept;
+        self.cells_restamped += other.cells_restamped;
+        self.key_sum = self.key_sum.wrapping_add(other.key_sum);
         self.first.extend(other.first);
         self.first.sort();
         self.first.truncate(DIFFERENCES_SHOWN);
@@ -72,12 +94,14 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// Holds a stored row against the source's, and records the outcome.
-    pub fn compare(&self, tally: &mut Tally, expected: Row, stored: Option<Row>) -> Result<Verdict> {
+    /// Compares a stored row with the source's, and records the outcome. A row that `is_kept` may differ.
+    pub fn compare(&self, tally: &mut Tally, expected: Row, stored: Option<Row>, is_kept: bool) -> Result<Verdict> {
+        tally.key_sum = tally.key_sum.wrapping_add(xxhash_rust::xxh3::xxh3_128(expected.key));
         self.add_up(tally, 0, expected);
         stored.into_iter().for_each(|stored| self.add_up(tally, 1, stored));
         let verdict = self.comparison.verdict(expected, stored);
         match (&verdict, stored) {
+            _ if is_kept && !verdict.is_match() => tally.kept += 1,
             (Verdict::Different(cells) | Verdict::Incomplete(cells), Some(stored)) => {
                 let value = |row: Row, at: usize| row.values().nth(at).flatten().map(|bytes| Binary(bytes.into()));
                 let both = |&at: &usize| {
@@ -102,15 +126,25 @@ impl<'a> Ledger<'a> {
         self.record(tally, row, "different", columns)
     }
 
-    pub fn extra(&self, tally: &mut Tally, row: Row, kind: &str) -> Result<()> {
-        tally.extra += 1;
+    pub fn surplus(&self, tally: &mut Tally, row: Row, surplus: Surplus) -> Result<()> {
+        let (count, kind) = match surplus {
+            Surplus::Extra => (&mut tally.extra, "extra"),
+            Surplus::Stale => (&mut tally.extra, "stale"),
+            Surplus::Leftover => (&mut tally.leftovers, "leftover"),
+            Surplus::PossibleLeftover => (&mut tally.leftovers, "possible leftover"),
+            Surplus::Unplaced => {
+                tally.unplaced += 1;
+                return Ok(());
+            }
+        };
+        *count += 1;
         self.add_up(tally, 1, row);
         self.record(tally, row, kind, Default::default())
     }
 
     fn record(&self, tally: &mut Tally, row: Row, kind: &str, columns: serde_json::Map<String, Value>) -> Result<()> {
         let key = Binary(row.key.into());
-        tally.differing_keys.add(row.key);
+
         if tally.first.len() < DIFFERENCES_SHOWN {
             let names = if columns.is_empty() {
                 String::new()
@@ -122,9 +156,21 @@ impl<'a> Ledger<'a> {
         self.log.write(&json!({ "in": self.place, "table": self.comparison.table.name, "key": key, "kind": kind, "columns": columns }))
     }
 
-    pub fn verdict(&self, tallies: impl IntoIterator<Item = Tally>) -> TableVerdict {
-        let Tally { matched, missing, different, extra, repaired, differing_keys, first, sums } =
-            tallies.into_iter().fold(self.tally(), Tally::merge);
+    pub fn verdict(&self, tally: Tally, has_looked_for_extra: bool) -> TableVerdict {
+        let Tally {
+            matched,
+            missing,
+            different,
+            extra,
+            unplaced,
+            leftovers,
+            kept,
+            repaired,
+            cells_restamped,
+            key_sum,
+            first,
+            sums,
+        } = tally;
         let total = |(column, sums): (&StoredColumn, [Sum; 2])| {
             let [source, stored] = sums.map(|sum| sum.to_text(column.kind.digits().map_or(0, |(_, scale)| scale)));
             (column.name.to_owned(), ControlTotal { source, stored })
@@ -136,11 +182,19 @@ impl<'a> Ledger<'a> {
             matched,
             missing,
             different,
-            extra,
+            extra: has_looked_for_extra.then_some(extra),
+            unplaced,
+            leftovers,
+            kept,
             repaired,
-            differing_keys,
+            cells_restamped,
+            key_digest: key_digest(key_sum),
             first_differences,
             totals,
         }
     }
+}
+
+pub(super) fn key_digest(key_sum: u128) -> String {
+    format!("{key_sum:032x}")
 }

@@ -29,8 +29,6 @@ fn a_build_has_the_documented_layout_and_is_private() {
         ["compression", "encoding", "bloom"].map(|name| summary["files"][0][name].clone()),
         ["GZ", "FAST_DIFF", "ROW"]
     );
-    let started = shell.manifest("out")["job"]["started_at"].to_string();
-    assert!(shell.cells("out").iter().all(|line| line.split('\t').nth(3) == Some(&started)));
 }
 
 #[test]

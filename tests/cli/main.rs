@@ -19,6 +19,8 @@ mod readers;
 mod registry;
 mod shards;
 mod source;
+mod stored_formats;
 mod templates;
+mod timestamps;
 mod types;
 mod verify;

@@ -41,7 +41,7 @@ fn any_number_of_tasks_gives_the_files_and_the_manifest_of_one_build() {
         let waves = prepare(&shell, &format!("--job job.toml --tasks {}", random.u8(1..12)));
         assert_eq!(waves.len(), 3 - seed as usize % 2, "seed {seed}");
         waves.iter().for_each(|tasks| work(&shell, tasks));
-        shell.run("hfilegen shard join out; diff -r -I '^ *\"started_at\"' whole out; test -s out/rejects.jsonl").ok();
+        shell.run("hfilegen shard join out; diff -r -I '^ *\"started_at\"' -I '^ *\"checksum\"' whole out; test -s out/rejects.jsonl").ok();
         assert_eq!(shell.list(""), ["in", "job.toml", "out", "whole"]);
     }
 }

@@ -50,13 +50,17 @@ fn a_flipped_byte_a_removed_or_added_file_and_a_changed_source_are_found() {
         ("rm $FILE", "is missing"),
         ("cp $FILE out/table/d/abc", "not in the manifest"),
         ("cp in/0 in/1", "have changed"),
-        ("sed -i 's/\"written\": 3000/\"written\": 3001/' out/manifest.json", "counts or totals"),
     ];
     for (damage, words) in cases {
         let shell = built();
         shell.run(&format!("FILE={}; {damage}", first_file(&shell.manifest("out")))).ok();
         shell.run("hfilegen verify out").fails(1, &[words]);
     }
+    let shell = built();
+    let mut manifest = shell.manifest("out");
+    manifest["tables"][0]["rows"]["written"] = 3001.into();
+    shell.forge("out/manifest.json", manifest);
+    shell.run("hfilegen verify out").fails(1, &["counts or totals"]);
     // With its size and time kept, so that only the rows can tell.
     let shell = built();
     shell.run("cp -p in/0 kept; LC_ALL=C sed -i s/v2345/w2345/ in/0; touch -r kept in/0").ok();
@@ -85,7 +89,7 @@ fn wrong_rows_in_a_sound_file_are_found() {
         (format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&bytes)).into(), bytes.len().into());
     shell.run(&format!("rm {old}")).ok();
     shell.write(&first_file(&manifest), bytes);
-    shell.write("out/manifest.json", manifest.to_string());
+    shell.forge("out/manifest.json", manifest);
 
     let found = shell.run("hfilegen verify out --differences found --json").fails(1, &["4 differences"]);
     let expected = [
@@ -104,4 +108,35 @@ fn rejected_rows_are_in_the_report() {
     shell.parquet("in/0", &[("k", texts(["a", ""]))]);
     shell.build("in --rowkey '${k}' --max-rejects 1");
     assert!(shell.run("hfilegen verify out").ok().stdout.contains("Not stored and not checked: 1 bad row"));
+}
+
+/// The index of a build without the winning duplicate has the loser's entry, which is in the source too.
+#[test]
+fn an_index_entry_of_a_duplicate_that_lost_is_found() {
+    let shell = built();
+    let mut writer = Writer::new(Vec::new(), b"d", Default::default()).unwrap();
+    let mut entries: Vec<(String, String)> = (1000..4000).map(|id| (format!("v{id}"), id.to_string())).collect();
+    entries.insert(0, ("late".into(), "3500".into()));
+    entries
+        .iter()
+        .for_each(|(key, id)| writer.append(&Cell::put(key.as_bytes(), b"d", b"rowkey", 5, id.as_bytes())).unwrap());
+    // Without the identical duplicate, the index's digests are those of the source.
+    shell.parquet(
+        "in/0",
+        &[
+            ("id", ints((1000..4000).chain([3500]))),
+            ("v", texts(entries[1..].iter().chain(&entries[..1]).map(|entry| &entry.0))),
+        ],
+    );
+    shell.build("--job job.toml");
+    let mut manifest = shell.manifest("out");
+    let (bytes, index) = (writer.finish().unwrap().0, &mut manifest["tables"][1]);
+    let name = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&bytes));
+    let listed = &mut index["families"][0]["files"][0];
+    (listed["name"], listed["bytes"], listed["cells"]) = (name.clone().into(), bytes.len().into(), 3001.into());
+    index["rows"]["written"] = 3001.into();
+    shell.run("rm out/i/d/*").ok();
+    shell.write(&format!("out/i/d/{name}"), bytes);
+    shell.forge("out/manifest.json", manifest);
+    assert!(shell.run("hfilegen verify out").fails(1, &["1 difference"]).stdout.contains("v3500: extra"));
 }

@@ -126,7 +126,7 @@ fn existing_rows_can_be_kept_or_overwritten() {
         assert_eq!(values(name), ["a 1", "b old", "b other", "c 3"]);
         assert_eq!(values(&format!("{name}_i")), ["1 a", "3 c"]);
 
-        shell.run(&format!("{command} --on-existing overwrite --backup old.jsonl")).ok();
+        shell.run(&format!("{command} --on-existing overwrite --restamp --backup old.jsonl")).ok();
         assert_eq!(values(name), ["a 1", "b 2", "c 3"]);
         assert_eq!(values(&format!("{name}_i")), ["1 a", "2 b", "3 c"]);
         let saved: Value = shell.read("old.jsonl").parse().unwrap();

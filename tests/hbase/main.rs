@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod application;
 mod bulk_load;
 mod docs;
 mod hdfs;
@@ -10,5 +11,7 @@ mod hfile;
 mod load;
 mod load_failures;
 mod production;
+mod receipts;
+mod repair;
 mod run;
 mod verify;

@@ -53,10 +53,13 @@ fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
     shell.run(&format!("{RUN} --var dt=20240103 --cluster primary")).ok();
     shell.run(&format!("{RUN} --var dt=20240106 --sample 2")).ok();
     let shown = shell.run("hfilegen status --job job.toml --from 20240101 --to 20240106").fails(1, &["6 dates"]);
-    let words: Vec<String> =
-        shown.lines().iter().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    let words: Vec<String> = shown
+        .lines()
+        .iter()
+        .map(|line| line.split_whitespace().filter(|word| !word.ends_with('Z')).collect::<Vec<_>>().join(" "))
+        .collect();
     let expected = [
-        "backfill rows primary standby",
+        "backfill rows primary standby checked",
         "2024-01-01..2024-01-02 missing missing",
         "2024-01-03 3 verified pending --create-table",
         "2024-01-04..2024-01-05 missing missing",
@@ -93,7 +96,7 @@ fn an_empty_day_needs_leave_only_once() {
     export(&shell, [1, 3]);
     let days = format!("{RUN} --from 20240101 --to 20240103");
     shell.run(&format!("mkdir in/dt=20240102; {days}")).fails(1, &["--allow-empty"]);
-    shell.run(&format!("{days} --allow-empty; {days}; hfilegen status --job job.toml")).ok();
+    shell.run(&format!("{days} --allow-empty=20240102; {days}; hfilegen status --job job.toml")).ok();
     shell.run(&format!("{RUN} --var dt=20240101 --expect-rows 7")).fails(2, &["expected rows"]);
     assert_eq!(rows_in("holiday"), 4);
 }
@@ -154,7 +157,11 @@ fn a_difference_keeps_the_build_and_fails_until_it_is_mended() {
     let row = CLUSTER.ask(&["scan", "differs"]).remove(0);
     CLUSTER.ask(&["delete-cells", "differs", scenarios::field(&row, 0), "4000000000000"]);
     assert_eq!(each(&shell.run(&run).fails(1, &["in 1 of the rows"]).json(), "/clusters/0/stage"), json!(["differs"]));
-    shell.run(&format!("hfilegen verify job.work/differs/2024-01-09.work/build --job job.toml --repair; {run}")).ok();
+    shell
+        .run(&format!(
+            "hfilegen verify job.work/differs/2024-01-09.work/build --job job.toml --repair --overwrite; {run}"
+        ))
+        .ok();
     shell.run("hfilegen status --job job.toml; test ! -e job.work/differs/2024-01-09.work").ok();
 }
 
@@ -165,7 +172,7 @@ fn what_can_fail_early_does_and_a_cluster_that_is_down_holds_nobody_back() {
     let run = "hfilegen run --job job.toml --var dt=20240101";
     let cases: [(_, _, &[&str]); 3] = [
         ("", 2, &["no such table"]),
-        ("--create-table --staging hdfs:///user/bob/x", 3, &["Permission denied"]),
+        ("--create-table --staging hdfs:///user/bob/x", 2, &["Permission denied"]),
         ("--create-table --staging here", 2, &["local folder"]),
     ];
     for (flags, code, words) in cases {

@@ -39,7 +39,7 @@ fn an_old_cell_where_the_source_has_null_is_found_and_is_overwritten_only_when_t
     let shell = written_by_the_application("leftover");
     // Older than any cell that the scan asks for.
     CLUSTER.ask(&[
-        "put", "leftover", "0100", "d", "note", "1", "old", "zzz", "d", "k", "1", "extra", "zzzz", "d", "dt", "1", "2",
+        "put", "leftover", "0100", "d", "note", "1", "old", "zzz", "d", "dt", "1", "1", "zzzz", "d", "dt", "1", "2",
     ]);
     for _ in 0..2 {
         assert!(
@@ -53,20 +53,6 @@ fn an_old_cell_where_the_source_has_null_is_found_and_is_overwritten_only_when_t
     shell.run("$VERIFY --rowkey '${k}' --repair --overwrite; $VERIFY --rowkey '${k}'").ok();
     let whole = shell.run("$VERIFY --rowkey '${k}' --whole-table").fails(1, &["1 difference"]).stdout;
     assert!(whole.contains("zzz: extra"), "{whole}");
-}
-
-#[test]
-fn a_load_under_a_newer_delete_marker_is_reported_and_repaired() {
-    let shell = CLUSTER.shell();
-    CLUSTER.ask(&["create", "masked", "", "d"]);
-    CLUSTER.ask(&["delete-cells", "masked", "1", "50"]);
-    shell.parquet("in/0", &[("k", ints([1, 2]))]);
-    shell.build("in --rowkey '${k}' --table masked --timestamp 10");
-    shell
-        .run("hfilegen load out --cluster $CONF --staging $HOME_URL/bulk")
-        .fails(1, &["does not show", "verify --repair"]);
-    shell.run("hfilegen verify out --cluster $CONF --repair").ok();
-    assert_eq!(CLUSTER.ask(&["scan", "masked"]).iter().map(|line| field(line, 4)).collect::<Vec<_>>(), ["1", "2"]);
 }
 
 #[test]

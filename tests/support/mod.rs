@@ -4,6 +4,8 @@
 #[path = "../../hfile-format/tests/support/cells.rs"]
 pub mod cells;
 pub mod crashes;
+pub mod days;
+pub mod histories;
 pub mod java;
 pub mod scenarios;
 
@@ -181,6 +183,14 @@ impl Shell {
 
     pub fn manifest(&self, folder: &str) -> Value {
         self.read(&format!("{folder}/manifest.json")).parse().unwrap()
+    }
+
+    /// Writes a manifest or a receipt as a faulty program would have: with a checksum that fits, if its version has one.
+    pub fn forge(&self, name: &str, mut json: Value) {
+        if json.as_object_mut().unwrap().shift_remove("checksum").is_some() {
+            json["checksum"] = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(json.to_string().as_bytes())).into();
+        }
+        self.write(name, json.to_string());
     }
 
     /// Runs one of the project's Python scripts.

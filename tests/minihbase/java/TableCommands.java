@@ -3,6 +3,7 @@ import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
+import java.util.concurrent.ForkJoinPool;
 import org.apache.hadoop.hbase.Cell;
 import org.apache.hadoop.hbase.CellUtil;
 import org.apache.hadoop.hbase.LocalHBaseCluster;
@@ -44,6 +45,19 @@ final class TableCommands {
       if (args.length > 3) delete.addColumns(Bytes.toBytes(args[3]), Bytes.toBytes(args[4]));
       connection.getTable(TableName.valueOf(args[0])).delete(delete);
     });
+    // TABLE ROW FAMILY QUALIFIER
+    loop.on("delete-newest", args -> connection.getTable(TableName.valueOf(args[0]))
+        .delete(new Delete(Bytes.toBytesBinary(args[1])).addColumn(Bytes.toBytes(args[2]), Bytes.toBytes(args[3]))));
+    loop.on("truncate", args -> {
+      admin.disableTable(TableName.valueOf(args[0]));
+      admin.truncateTable(TableName.valueOf(args[0]), true);
+    });
+    // In the background, so that other commands need not wait.
+    loop.on("drop", args -> ForkJoinPool.commonPool().submit(() -> {
+      admin.disableTable(TableName.valueOf(args[0]));
+      admin.deleteTable(TableName.valueOf(args[0]));
+      return null;
+    }));
     loop.on("flush", args -> admin.flush(TableName.valueOf(args[0])));
     loop.on("describe", args -> loop.out.println(admin.getDescriptor(TableName.valueOf(args[0]))));
     loop.on("move-regions", args -> {

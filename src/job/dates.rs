@@ -1,11 +1,13 @@
-//! The dates of a run, and the job for one of them or for several at once.
+//! The dates of a job, and the job for one of them or for several at once.
 
 use std::fmt;
 use std::str::FromStr;
 
 use jiff::civil::Date;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 
-use crate::job::JobSpec;
+use super::JobSpec;
 use crate::vars::{fill_in_var, var_names};
 use crate::words::stored_as_text;
 use crate::{Error, Progress, Result};
@@ -39,6 +41,12 @@ impl fmt::Display for Day {
     }
 }
 
+impl From<Date> for Day {
+    fn from(date: Date) -> Self {
+        Self { date, spelling: SPELLINGS[0] }
+    }
+}
+
 impl Day {
     /// Another date in this spelling.
     pub fn on(self, date: Date) -> Self {
@@ -61,15 +69,19 @@ impl Span {
         Ok(Self { first: from.date, last: to.date })
     }
 
+    pub fn of(date: Date) -> Self {
+        Self { first: date, last: date }
+    }
+
     pub fn dates(self) -> impl Iterator<Item = Date> + Clone {
         self.first.series(jiff::Span::new().days(1)).take_while(move |date| *date <= self.last)
     }
 
-    pub(super) fn overlaps(self, other: Self) -> bool {
+    pub(crate) fn overlaps(self, other: Self) -> bool {
         self.first <= other.last && other.first <= self.last
     }
 
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let (first, last) = text.split_once("..").unwrap_or((text, text));
         Some(Self { first: first.parse().ok()?, last: last.parse().ok()? }).filter(|span| span.to_string() == text)
     }
@@ -82,12 +94,61 @@ impl fmt::Display for Span {
 }
 
 /// The variables that choose a job's rows, each once.
-pub(super) fn choosing_vars(spec: &JobSpec) -> Vec<String> {
+pub(crate) fn choosing_vars(spec: &JobSpec) -> Vec<String> {
     let mut names: Vec<String> =
         spec.source.path.iter().chain(&spec.source.filter).flat_map(|text| var_names(text)).collect();
     names.sort();
     names.dedup();
     names
+}
+
+/// Which exports may have no rows. An empty day looks just like one that is late, so a range must name it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum AllowEmpty {
+    #[default]
+    No,
+    /// That of a job for one date, or for none.
+    Yes,
+    On(Vec<Day>),
+}
+
+impl<'de> Deserialize<'de> for AllowEmpty {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match toml::Value::deserialize(deserializer)? {
+            toml::Value::Boolean(allowed) => Ok(if allowed { Self::Yes } else { Self::No }),
+            toml::Value::Array(dates) => {
+                let day = |date: toml::Value| date.as_str().map_or(date.to_string(), String::from).parse();
+                dates.into_iter().map(day).collect::<Result<_, String>>().map(Self::On).map_err(D::Error::custom)
+            }
+            _ => Err(D::Error::custom("expected true, or a list of dates such as [2024-01-01]")),
+        }
+    }
+}
+
+/// One date's share of a job.
+#[derive(Clone, Debug)]
+pub struct DateSource {
+    pub day: Day,
+    pub(super) path: Vec<String>,
+    pub(super) filter: Option<String>,
+}
+
+impl JobSpec {
+    /// In order; none if no date chooses its rows.
+    pub(crate) fn days(&self) -> Vec<Day> {
+        match &self.dates[..] {
+            [] => Dates::of(self, None).ok().flatten().map(|dates| dates.from).into_iter().collect(),
+            dates => dates.iter().map(|date| date.day).collect(),
+        }
+    }
+
+    pub(crate) fn may_be_empty(&self) -> bool {
+        let AllowEmpty::On(allowed) = &self.source.allow_empty else {
+            return self.source.allow_empty == AllowEmpty::Yes;
+        };
+        let days = self.days();
+        !days.is_empty() && days.iter().all(|day| allowed.iter().any(|other| other.date == day.date))
+    }
 }
 
 /// The dates that a job is run for, and the variable that takes them.
@@ -107,7 +168,7 @@ impl Dates {
             let dated = |var: String| {
                 let from: Day =
                     spec.vars.get(&var)?.parse().ok().filter(|day: &Day| day.to_string() == spec.vars[&var])?;
-                Some(Self { var, from, span: Span { first: from.date, last: from.date } })
+                Some(Self { var, from, span: Span::of(from.date) })
             };
             let mut found: Vec<Self> = names.into_iter().filter_map(dated).collect();
             let has_several = found.len() > 1;
@@ -140,7 +201,7 @@ impl Dates {
     }
 
     pub fn spec_on(&self, spec: &JobSpec, date: Date) -> JobSpec {
-        let mut spec = spec.clone();
+        let mut spec = self.with_dates(spec, Span::of(date));
         spec.vars.insert(self.var.clone(), self.from.on(date).to_string());
         spec
     }
@@ -151,12 +212,11 @@ impl Dates {
             return self.spec_on(spec, span.first);
         }
         let variants = |text: &String| {
-            let mut texts: Vec<String> =
-                span.dates().map(|date| fill_in_var(text, &self.var, &self.from.on(date).to_string())).collect();
+            let mut texts: Vec<String> = span.dates().map(|date| self.fill_in(text, date)).collect();
             texts.dedup();
             texts
         };
-        let mut spec = spec.clone();
+        let mut spec = self.with_dates(spec, span);
         spec.vars.remove(&self.var);
         let source = &mut spec.source;
         source.path = source.path.iter().flat_map(variants).collect();
@@ -164,6 +224,23 @@ impl Dates {
         source.filter = source.filter.as_ref().map(|sql| format!("({}\n)", variants(sql).join("\n) OR (")));
         source.expect_rows = None;
         source.expect_sum.clear();
+        spec
+    }
+
+    fn fill_in(&self, text: &str, date: Date) -> String {
+        fill_in_var(text, &self.var, &self.from.on(date).to_string())
+    }
+
+    fn with_dates(&self, spec: &JobSpec, span: Span) -> JobSpec {
+        let source_of = |date| DateSource {
+            day: self.from.on(date),
+            path: spec.source.path.iter().map(|path| self.fill_in(path, date)).collect(),
+            filter: spec.source.filter.as_ref().map(|sql| self.fill_in(sql, date)),
+        };
+        let mut spec = JobSpec { dates: span.dates().map(source_of).collect(), ..spec.clone() };
+        if self.span.first < self.span.last && spec.source.allow_empty == AllowEmpty::Yes {
+            spec.source.allow_empty = AllowEmpty::No;
+        }
         spec
     }
 }

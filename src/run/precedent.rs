@@ -1,0 +1,61 @@
+//! The last load into a table, which the next one must not contradict: the same row would get a second key.
+
+use super::series::{folders_of, receipt_in, spans_in};
+use super::{ClusterId, Receipt, Run};
+use crate::job::Job;
+use crate::storage::Place;
+use crate::{Error, Result};
+
+pub(super) struct Precedent {
+    receipt_file: Place,
+    job: Job,
+}
+
+impl Precedent {
+    pub fn of(receipt_file: &Place, receipt: &Receipt) -> Option<Self> {
+        receipt.has_written().then(|| Self { receipt_file: receipt_file.clone(), job: receipt.job.clone() })
+    }
+
+    /// The latest in the series' own `folder`, or else in any of the table's, on any of `clusters`.
+    pub fn find(run: &Run, job: &Job, folder: &Place, clusters: &[ClusterId]) -> Result<Option<Self>> {
+        let latest_in = |folders: &[Place]| {
+            let mut latest: Option<Self> = None;
+            for folder in folders {
+                for place in spans_in(folder)?.into_iter().map(|span| receipt_in(folder, span)) {
+                    let is_relevant = |receipt: &Receipt| {
+                        clusters.iter().any(|cluster| receipt.record_on(cluster).is_some())
+                            && !receipt.job.source.files.is_empty()
+                            && latest.as_ref().is_none_or(|latest| latest.job.started_at < receipt.job.started_at)
+                    };
+                    let receipt = Receipt::read(&place)?.filter(is_relevant);
+                    latest = receipt.and_then(|receipt| Self::of(&place, &receipt)).or(latest);
+                }
+            }
+            Ok(latest)
+        };
+        match latest_in(std::slice::from_ref(folder))? {
+            None => latest_in(&folders_of(run.work, Some(&job.tables[0].name))?),
+            own => Ok(own),
+        }
+    }
+
+    pub fn check(&self, job: &Job, allows_new_key: bool) -> Result<()> {
+        let earlier = &self.receipt_file;
+        for table in job.tables.iter().filter(|_| !allows_new_key) {
+            if let Some(old) = self.job.tables.iter().find(|old| old.name == table.name && old.rowkey != table.rowkey) {
+                let problem = format!(
+                    "{} was last loaded with the key {} (see {earlier}), and this job has {}. \
+                    The application finds rows under one of them only. If the change is meant, use --allow-new-key",
+                    table.name, old.rowkey, table.rowkey
+                );
+                return Err(Error::setting("--rowkey", problem));
+            }
+        }
+        let Some((name, now, then)) = job.undeclared_type_change(&self.job) else { return Ok(()) };
+        let problem = format!(
+            "`{name}` is {now} here and was {then} in the last load (see {earlier}), which gives other keys or cells. \
+            Declare the type that the table is to have: --type '{name}={then}' or --type '{name}={now}'"
+        );
+        Err(Error::setting("--type", problem))
+    }
+}

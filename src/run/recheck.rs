@@ -1,0 +1,116 @@
+//! A later `verify` of dates that have a receipt: it is told what the load kept, and its findings go into the receipt.
+
+use serde_json::json;
+
+use super::series::{Series, folders_of, receipt_in, spans_in};
+use super::{ClusterId, ClusterRecord, Receipt, Span, Stage};
+use crate::hbase::Cluster;
+use crate::job::{Job, JobSpec};
+use crate::storage::{Place, Storage};
+use crate::verify::{LiveOptions, LoadHistory, Verified, VerifyReport};
+use crate::{Error, Result};
+
+pub struct Recheck {
+    series: Series,
+    span: Option<Span>,
+    receipt: Receipt,
+    /// Whether the check is of all the receipt's dates.
+    is_whole: bool,
+    clusters: Vec<ClusterId>,
+}
+
+impl Recheck {
+    /// `None` if no run in `work` has loaded `job`'s rows by its rules. `spec` is what `job` was resolved from, if anything.
+    pub fn find(
+        job: &Job,
+        spec: Option<&JobSpec>,
+        work: &Place,
+        clusters: &[Cluster],
+        storage: &Storage,
+    ) -> Result<Option<Self>> {
+        let has_date = |span: &Option<Span>| {
+            job.dates.first().is_none_or(|day| span.is_some_and(|span| span.overlaps(Span::of(day.date))))
+        };
+        for folder in folders_of(work, Some(&job.tables[0].name))? {
+            for span in spans_in(&folder)?.into_iter().filter(has_date) {
+                let Some(receipt) = Receipt::read(&receipt_in(&folder, span))?.filter(Receipt::has_written) else {
+                    continue;
+                };
+                let is_whole = Job { timestamp: receipt.job.timestamp.clone(), ..job.clone() }.cell_rules()
+                    == receipt.job.cell_rules();
+                let in_batch = spec.filter(|spec| {
+                    !job.dates.is_empty()
+                        && span.is_some_and(|span| span.first < span.last)
+                        && receipt.has_vars_of(spec)
+                });
+                if is_whole || in_batch.map(|spec| receipt.change_in(spec, span, storage)).transpose()? == Some(None) {
+                    let (series, clusters) =
+                        (Series { folder, vars: receipt.vars.clone() }, clusters.iter().map(ClusterId::of).collect());
+                    return Ok(Some(Self { series, span, receipt, is_whole, clusters }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn history(&self) -> Result<LoadHistory> {
+        let mut history = self.receipt.history(&self.series.folder, &Vec::from_iter(&self.clusters))?;
+        // The batch's other dates would pass for leftovers.
+        history.earlier.retain(|_| self.is_whole);
+        Ok(history)
+    }
+
+    /// Takes "verified" back wherever differences stand, and then gives the receipt's place. Only `run` grants it again.
+    pub fn note(&self, report: &VerifyReport, options: &LiveOptions) -> Result<Option<Place>> {
+        let tables = || report.places.iter().flat_map(|place| &place.tables);
+        if tables().all(|table| table.differences() == 0 && table.cells_restamped == 0) {
+            return Ok(None);
+        }
+        let (_locks, file) = (self.series.lock(self.span)?, self.series.receipt(self.span));
+        let is_same = |now: &Receipt| now.job.started_at == self.receipt.job.started_at;
+        let Some(mut receipt) = Receipt::read(&file)?.filter(is_same) else { return Ok(None) };
+        let mut is_marked = false;
+        for (cluster, place) in self.clusters.iter().zip(&report.places) {
+            let Some(record) = receipt.clusters.iter_mut().find(|record| record.cluster.is(cluster)) else { continue };
+            record.has_restamped |= place.tables.iter().any(|table| table.cells_restamped > 0);
+            if !record.stage.needs_loading() && place.tables.iter().any(|table| table.differences() > 0) {
+                record.error = record
+                    .note_differences(place, options, report.differences.as_deref())
+                    .map(|error| error.to_string());
+                is_marked = true;
+            }
+        }
+        receipt.save(&file).map(|()| is_marked.then_some(file))
+    }
+}
+
+impl ClusterRecord {
+    /// Keeps a check's report. If it found differences, the stage says so, and so does the error that this gives.
+    pub(super) fn note_differences(
+        &mut self,
+        place: &Verified,
+        options: &LiveOptions,
+        file: Option<&str>,
+    ) -> Option<Error> {
+        self.verify = json!({ "tables": place.tables, "sampled": options.sample.is_some(), "differences": file });
+        self.has_extra_rows |= place.tables.iter().any(|table| table.extra.is_some_and(|rows| rows > 0));
+        let differing = || place.tables.iter().filter(|table| table.differences() > 0);
+        let table = differing().find(|table| table.differences() > table.leftovers).or(differing().next())?;
+        let (rows, file) = (table.differences(), file.unwrap_or_default());
+        let first = table.first_differences.first().map_or("none", String::as_str);
+        let problem = if rows > table.leftovers {
+            self.reach(Stage::Differs);
+            format!(
+                "it differs from the source in {rows} of the rows, such as {first}. All are in {file}. If the application \
+                changed them, run again with --on-existing keep; if they were lost, with --again; or use `hfilegen verify --repair`"
+            )
+        } else {
+            self.reach(Stage::Leftovers);
+            format!(
+                "{rows} of its rows are left from the earlier load of this, and are not in the source any more, such as {first}. \
+                All are in {file}. Delete them, and run again"
+            )
+        };
+        Some(Error::export(format_args!("{} on {}", table.name, place.name), problem))
+    }
+}

@@ -1,0 +1,81 @@
+//! What we store carries a checksum, and every released version of it opens.
+
+use hfilegen::build::Manifest;
+use hfilegen::run::Receipt;
+use hfilegen::storage::Storage;
+
+use crate::support::*;
+
+#[test]
+fn no_flipped_bit_in_a_manifest_a_receipt_or_a_tasks_result_goes_unnoticed() {
+    let (shell, mut random) = (Shell::new(), fastrand::Rng::with_seed(1));
+    shell.run(r#"cp -r "$FIXTURES/work-v2" work; cp -r "$FIXTURES/build-v2" build; cp -r "$FIXTURES/shards-v2" .out.shards"#).ok();
+    let place = |name: &str| Storage::default().place(&shell.path(name)).unwrap();
+    let receipt = "work/ledger.orders/2024-01-17.json";
+    let readers: [(&str, usize, &dyn Fn() -> bool); 3] = [
+        ("build/manifest.json", 300, &|| Manifest::read(&place("build")).is_ok()),
+        (receipt, 300, &|| Receipt::read(&place(receipt)).is_ok()),
+        (".out.shards/sort-0.json", 30, &|| {
+            shell.run("rm -f .out.shards/merge-0.json; hfilegen shard work out merge-0").code == 0
+        }),
+    ];
+    for (name, flips, is_read) in readers {
+        let sound = shell.read(name);
+        for _ in 0..flips {
+            let (mut bytes, at) = (sound.clone().into_bytes(), random.usize(..sound.len()));
+            bytes[at] ^= 1 << random.u8(..8);
+            shell.write(name, bytes);
+            assert!(!is_read(), "{name}, byte {at}");
+        }
+        shell.write(name, sound.replace('\n', "\r\n"));
+        assert!(is_read(), "{name}");
+    }
+}
+
+#[test]
+fn what_is_written_today_has_a_checksum() {
+    let shell = Shell::new();
+    shell.build(r#""$FIXTURES/ledger" --rowkey "$KEY""#);
+    shell
+        .run(r#"sed -i 's/"last_row": "f/"last_row": "b/' out/manifest.json; hfilegen upload out copy"#)
+        .fails(1, &["checksum"]);
+}
+
+#[test]
+fn rows_whose_unstored_key_columns_differ_are_different_rows() {
+    let shell = Shell::new();
+    // Their hashes share 24 bits.
+    shell.parquet("in/0", &[("id", texts(["20240115001300", "20240115001798"])), ("v", ints([1, 1]))]);
+    shell.write("job.toml", "table.rowkey = '${v}unhex(substr(hex(${id}), 1, 16))'\ntable.families.d.columns = ['v']");
+    let accepts =
+        if shell.run("hfilegen build --help").stdout.contains("--allow-lossy-key") { "--allow-lossy-key" } else { "" };
+    shell.refuses(
+        &format!("in --job job.toml {accepts}"),
+        1,
+        &["two different rows", "a key column that is not stored"],
+    );
+}
+
+#[test]
+fn sort_tasks_of_version_1_with_a_short_fingerprint_are_done_again() {
+    let shell = Shell::new();
+    shell.parquet("in/0", &[("id", ints(0..9)), ("v", ints(0..9))]);
+    let prepare = "hfilegen shard prepare in --rowkey '${id}' --columns v --tasks 1 --out out";
+    shell.run(&format!("{prepare}; hfilegen shard work out sort-0")).ok();
+    assert_eq!(shell.run(prepare).ok().lines(), ["merge-0"]);
+    let mut division: serde_json::Value = shell.read(".out.shards/division.json").parse().unwrap();
+    division["format_version"] = 1.into();
+    division.as_object_mut().unwrap().remove("checksum");
+    shell.write(".out.shards/division.json", division.to_string());
+    shell.run("hfilegen shard work out merge-0").fails(2, &["shard prepare"]);
+    assert_eq!(shell.run(prepare).ok().lines(), ["sort-0", "merge-0"]);
+}
+
+#[test]
+fn a_receipt_of_version_1_that_replaced_another_is_no_longer_verified() {
+    let shell = Shell::new();
+    shell
+        .run(r#"cp -r "$FIXTURES/work-v1" work; cd work/*; cp 2024-01-17.json 2024-01-15..2024-01-16.replaced-1.json"#)
+        .ok();
+    assert_eq!(shell.run("hfilegen status --work work --json").json()["tables"][0]["dates"][0]["stages"][0], "loaded");
+}

@@ -38,7 +38,7 @@ fn a_build_takes_its_regions_and_settings_from_the_live_table() {
         format!("zk://127.0.0.1:{}/hbase", setting("clientPort")),
         format!("hbase://{}", setting("hbase.masters")),
     ] {
-        shell.build(&format!("{source} --cluster {cluster}"));
+        shell.build(&format!("{source} --cluster {cluster} --timestamp now"));
         let files = shell.run("hfilegen inspect out --json").ok().json()["files"].clone();
         assert_eq!(
             ["compression", "encoding", "bloom"].map(|name| files[2][name].clone()),
@@ -107,7 +107,7 @@ fn a_conflicting_row_stops_a_load_and_a_put_with_the_table_untouched() {
     CLUSTER.ask(&["put", "conflict", "b", "d", "v", "100", "2"]);
     CLUSTER.ask(&["put", "conflict_i", "3", "d", "rowkey", "5", "someone else's"]);
     shell.run(LOAD).fails(1, &["conflict_i", "first keys: 3"]);
-    CLUSTER.ask(&["delete-cells", "conflict_i", "3", "7"]);
+    CLUSTER.ask(&["put", "conflict_i", "3", "d", "rowkey", "7", "c"]);
 
     shell.run(&check).ok();
     assert_eq!(values("conflict").len(), 2);

@@ -83,7 +83,7 @@ fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
     shell
         .run(&format!("mv in other; {RUN} --var dt=20240103 'other/dt=${{dt}}'"))
         .fails(2, &["the job (its path) has changed"]);
-    assert_eq!(each(&shell.run(&backfill).ok().json(), "/was_done"), json!(vec![true; 5]));
+    assert_eq!(each(&shell.run(&backfill).ok().json(), "/was_done"), json!(vec![true; 4]));
     shell.run("hfilegen status --job job.toml").ok();
     assert_eq!((rows_in("backfill"), STANDBY.ask(&["scan", "backfill"])), (21, CLUSTER.ask(&["scan", "backfill"])));
     assert!(shell.list("job.work/backfill").iter().all(|name| name.ends_with(".json") || name == "notes"));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use clap::Args;
 use hfilegen::job::{JobSpec, starter_job_file};
-use hfilegen::plan::create_statement;
+use hfilegen::plan::create_statements;
 use hfilegen::regions::{MAX_REGIONS, Splits, regions_for, splits_file_line};
 use hfilegen::size::Size;
 use hfilegen::source::Export;
@@ -53,9 +53,9 @@ impl InitFlags {
 
 #[derive(Args)]
 pub struct SplitsFlags {
-    /// hex:N, decimal:N, uniform:N, or sample:N for the keys of a job; without :N, give a size below
+    /// hex:N, decimal:N, uniform:N, or sample:N for the keys of a job; without :N, give a size below [default: the job's]
     #[arg(value_name = "SPLITS")]
-    kind: String,
+    kind: Option<String>,
     /// The number of region servers, for (servers - 1) x CPUs regions
     #[arg(long, value_name = "N", requires = "cpus")]
     servers: Option<u32>,
@@ -68,7 +68,7 @@ pub struct SplitsFlags {
     /// The size that each region should reach
     #[arg(long, value_name = "SIZE", default_value = "10GiB")]
     region_size: Size,
-    /// Print the HBase shell's create statement, not a SPLITS_FILE
+    /// Print the HBase shell's statements that create the job's table and indexes, not a SPLITS_FILE
     #[arg(long)]
     create: bool,
     #[command(flatten)]
@@ -78,35 +78,45 @@ pub struct SplitsFlags {
 impl SplitsFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let sized = regions_for(self.servers.zip(self.cpus), self.final_size.map(|size| (size, self.region_size)));
-        let text = match (self.kind.contains(':'), sized) {
-            (true, None) => self.kind,
-            (false, Some(regions)) => format!("{}:{}", self.kind, regions.min(MAX_REGIONS as u64 + 1)),
+        let mut spec = self.job.spec()?;
+        spec.clusters.clear();
+        spec.table.splits = match (self.kind, sized) {
+            (None, None) if spec.table.splits.is_some() => spec.table.splits,
+            (Some(kind), None) if kind.contains(':') => Some(kind),
+            (Some(kind), Some(regions)) if !kind.contains(':') => {
+                Some(format!("{kind}:{}", regions.min(MAX_REGIONS as u64 + 1)))
+            }
             _ => {
-                return Err(Error::setting(
-                    "SPLITS",
-                    "give the regions once: as in hex:64, or by --servers and --cpus, or by --final-size",
-                )
-                .into());
+                let problem = "give the regions once: as in hex:64, or as hex with --servers and --cpus or \
+                    --final-size, or by a job file's splits";
+                return Err(Error::setting("SPLITS", problem).into());
             }
         };
-        let splits: Splits = text.parse().map_err(|problem| Error::setting("SPLITS", problem))?;
-        let mut spec = self.job.spec()?;
-        spec.table.splits = Some(text);
-        spec.clusters.clear();
-        let points = splits.points(|_| Ok(context.resolve(&spec)?.tables.swap_remove(0).splits))?;
+        let points_of = |table: usize| {
+            let (setting, stated) = match table.checked_sub(1) {
+                None => ("SPLITS", &spec.table.splits),
+                Some(index) => ("index.splits", &spec.index[index].splits),
+            };
+            let Some(stated) = stated else { return Ok(Vec::new()) };
+            let splits: Splits =
+                spec.expand(setting, stated)?.parse().map_err(|problem| Error::setting(setting, problem))?;
+            splits.points(|_| Ok(context.resolve(&spec)?.tables.swap_remove(table).splits))
+        };
 
+        let points = points_of(0)?;
         let lines: Vec<String> = points.iter().map(splits_file_line).collect();
-        let statement = self
-            .create
-            .then(|| Ok::<_, Error>(create_statement(&spec.table_names()?[0], &spec.bare_families()?, &points)));
-        let statement = statement.transpose()?;
-        let text = statement
-            .as_ref()
-            .map_or(&lines[..], std::slice::from_ref)
-            .iter()
-            .map(|line| format!("{line}\n"))
-            .collect();
-        Ok(Report::new(text, json!({ "regions": points.len() + 1, "splits": lines, "create": statement })))
+        let mut statements = None;
+        if self.create {
+            let mut tables = spec.bare_tables()?;
+            tables[0].splits = points;
+            for (number, index) in tables.iter_mut().enumerate().skip(1) {
+                index.splits = points_of(number)?;
+            }
+            statements = Some(create_statements(&tables));
+        }
+        let text = statements.as_ref().unwrap_or(&lines).iter().map(|line| format!("{line}\n")).collect();
+        let create = statements.map(|statements| statements.join("\n"));
+        Ok(Report::new(text, json!({ "regions": lines.len() + 1, "splits": lines, "create": create })))
     }
 }
 

@@ -11,7 +11,7 @@ pub use findings::Finding;
 pub(crate) use findings::{TOO_LITTLE_DISK, findings_after_build, findings_before_build};
 pub use sample::SampleRow;
 pub(crate) use sample::sampled_splits;
-pub use statements::{create_statement, hive_ddl};
+pub use statements::{create_statements, hive_ddl};
 
 use self::sample::{KeySample, SizeSample};
 use crate::job::{Job, TableName};

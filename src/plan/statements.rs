@@ -1,9 +1,11 @@
 //! Statements for other tools: the HBase shell's `create`, and Hive's DDL for reading a table back.
 
-use crate::job::{CellRule, Family, Job, TableName};
+use std::collections::BTreeSet;
+
+use crate::job::{CellRule, Family, Job, Table};
 use crate::mapping::{Binder, typed_value};
 use crate::value::ColumnType;
-use crate::words::Binary;
+
 use crate::{Error, Result};
 
 /// A Ruby string in which nothing is interpolated.
@@ -15,8 +17,15 @@ fn ruby(bytes: &[u8]) -> String {
     format!("\"{}\"", bytes.iter().map(spell).collect::<String>())
 }
 
-/// The HBase shell statement that creates a table with these families and split points.
-pub fn create_statement(table: &TableName, families: &[Family], splits: &[Binary]) -> String {
+/// The HBase shell's statements that create these tables, after their namespaces.
+pub fn create_statements(tables: &[Table]) -> Vec<String> {
+    let mut namespaces: BTreeSet<&str> = tables.iter().map(|table| table.name.parts().0).collect();
+    namespaces.remove("default");
+    let namespaces = namespaces.into_iter().map(|namespace| format!("create_namespace '{namespace}'"));
+    namespaces.chain(tables.iter().map(create_statement)).collect()
+}
+
+fn create_statement(Table { name: table, families, splits, .. }: &Table) -> String {
     let family = |family: &Family| {
         let attributes = family.attributes().into_iter().map(|(name, value)| match name.contains('.') {
             true => format!(", CONFIGURATION => {{'{name}' => '{value}'}}"),

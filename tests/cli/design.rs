@@ -88,9 +88,32 @@ fn splits_are_sized_for_a_cluster_or_a_table_and_printed_for_the_shell() {
     assert_eq!(regions("--final-size 3TiB --region-size 20GiB"), 154);
     assert_eq!(
         shell.run("hfilegen splits uniform:2 --create --table a:b --compression snappy").ok().stdout,
-        "create 'a:b', {NAME => \"d\", COMPRESSION => 'SNAPPY', DATA_BLOCK_ENCODING => 'FAST_DIFF', BLOOMFILTER => 'ROW', \
+        "create_namespace 'a'\ncreate 'a:b', {NAME => \"d\", COMPRESSION => 'SNAPPY', DATA_BLOCK_ENCODING => 'FAST_DIFF', BLOOMFILTER => 'ROW', \
         BLOCKSIZE => '65536'}, SPLITS => [\"\\x80\\x00\\x00\\x00\\x00\\x00\\x00\\x00\"]\n"
     );
+}
+
+#[test]
+fn the_create_statements_are_those_of_all_the_jobs_tables() {
+    let shell = Shell::new();
+    let statement = |name: &str, splits: &str| {
+        let family =
+            "COMPRESSION => 'SNAPPY', DATA_BLOCK_ENCODING => 'FAST_DIFF', BLOOMFILTER => 'ROW', BLOCKSIZE => '65536'";
+        format!(r#"create 'ledger:{name}', {{NAME => "d", {family}}}, SPLITS => [{splits}]"#)
+    };
+    let four = r#""40000000", "80000000", "c0000000""#;
+    for (stated, of_table) in [("hex:2", r#""80000000""#), ("", four)] {
+        assert_eq!(
+            shell.run(&format!(r#"hfilegen splits {stated} --create --job "$FIXTURES/orders.toml""#)).ok().lines(),
+            [
+                "create_namespace 'ledger'".into(),
+                statement("orders", of_table),
+                statement("orders_by_business_order", four),
+                statement("orders_by_account", four)
+            ]
+        );
+    }
+    shell.run("hfilegen splits --create --table t").fails(2, &["give the regions once"]);
 }
 
 #[test]

@@ -57,11 +57,6 @@ impl Context {
         Ok(clusters)
     }
 
-    /// The name and address of each cluster. None is contacted.
-    pub fn addresses(&self, spec: &JobSpec) -> Result<Vec<(String, String)>> {
-        Ok(self.clusters(spec)?.iter().map(|cluster| (cluster.name.clone(), cluster.address())).collect())
-    }
-
     pub fn required_clusters(&self, spec: &JobSpec) -> Result<Vec<Cluster<'_>>> {
         if spec.clusters.is_empty() {
             return Err(Error::setting(

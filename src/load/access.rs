@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use super::{Destination, Method};
 use crate::hbase::{Cluster, Refusal, Right};
-use crate::job::{Job, LiveTable, Table, Timestamp};
+use crate::job::{Job, LiveTable, Table};
 use crate::storage::Place;
 use crate::{Error, Result};
 
@@ -87,7 +87,7 @@ impl Cluster<'_> {
     }
 
     fn wait_for_timestamp_of(&self, job: &Job) -> Result<()> {
-        if let Timestamp::Fixed(millis) = job.timestamp { self.wait_until_past(millis).map(drop) } else { Ok(()) }
+        job.newest_timestamp().map_or(Ok(()), |millis| self.wait_until_past(millis).map(drop))
     }
 
     fn lacking(&self, action: &str, table: &Table, right: &str) -> Error {

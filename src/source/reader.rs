@@ -130,21 +130,13 @@ impl<'e> Reader<'e> {
         })
     }
 
-    /// The most memory that one open row group or stripe takes.
-    pub fn memory_per_part(&self) -> usize {
-        self.wanted.iter().map(|&column| self.export.columns[column].decode_memory as usize).sum()
-    }
-
     /// Keeps the decoders within their share of the memory, and gives what is left for sorting.
     pub fn fit(&mut self, resources: &Resources) -> Result<SortSizes> {
-        let (parts, sizes) = resources.share_out(self.memory_per_part())?;
-        self.open_at_most(parts);
+        let per_part = self.wanted.iter().map(|&column| self.export.columns[column].decode_memory as usize).sum();
+        let (parts, sizes) = resources.share_out(per_part)?;
+        self.max_active = parts;
         self.allowance = Allowance::new(resources.memory, parts);
         Ok(sizes)
-    }
-
-    pub fn open_at_most(&mut self, parts: usize) {
-        self.max_active = parts.max(1);
     }
 
     /// `None` once all rows have been handed out.

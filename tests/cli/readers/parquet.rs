@@ -211,10 +211,11 @@ fn a_page_of_lists_may_start_with_bytes_that_look_like_a_header() {
     use arrow::array::ListArray;
     use arrow::datatypes::Int64Type;
     let (shell, mut random) = (Shell::new(), fastrand::Rng::with_seed(1));
-    let rows: Vec<Vec<i64>> = (0..2000).map(|_| (0..random.usize(..9)).map(|_| random.i64(..)).collect()).collect();
+    let rows: Vec<Vec<i64>> = (0..2000).map(|_| (0..random.usize(1..4)).map(|_| random.i64(..)).collect()).collect();
     let lists = rows.iter().map(|row| Some(row.iter().copied().map(Some)));
-    let small_pages = WriterProperties::builder().set_write_batch_size(1).set_data_page_row_count_limit(1);
-    let properties = small_pages.set_dictionary_enabled(false).set_compression(parquet::basic::Compression::SNAPPY);
+    let small_pages = WriterProperties::builder().set_write_batch_size(1).set_data_page_row_count_limit(70);
+    // Such a page starts with 18 groups of packed levels, whose first byte is also that of a header's length.
+    let properties = small_pages.set_dictionary_enabled(false).set_writer_version(WriterVersion::PARQUET_2_0);
     let columns = [("id", ints(0..2000)), ("v", array(ListArray::from_iter_primitive::<Int64Type, _, _>(lists)))];
     shell.parquet_with("in", &columns, properties.build());
     let expected = rows.iter().enumerate().map(|(id, row)| format!("{id:04} d:v={}", serde_json::json!(row)));

@@ -70,7 +70,8 @@ name = "table"
 rowkey = {rowkey}
 # For a new table. A table that exists has its own regions.
 splits = "hex:16"
-# timestamp = "now"
+# Left out, cells get the start of the job's date, or else the export's age, so the application's writes win.
+# timestamp = "2024-01-15T00:00:00Z"
 # on_duplicate = "fail"
 
 [table.families.d]

@@ -178,7 +178,8 @@ impl<'c> History<'c> {
                 run.kill().unwrap();
                 run.wait_with_output().unwrap().into()
             }
-            1..5 => self.meddle_with(&command, *days.start()),
+            // The earlier days may be verified by then.
+            1..5 => self.meddle_with(&command, *days.end()),
             _ => self.table.shell.run(&command),
         };
         if rule == "overwrite" {

@@ -28,7 +28,7 @@ pub struct WriteFlags {
     /// For rows that the table holds with other values, or that were deleted: fail, keep or overwrite
     #[arg(long, value_name = "RULE", default_value = "fail")]
     on_existing: OnExisting,
-    /// With overwrite: go above the timestamp that the job states, where newer cells would hide ours
+    /// With overwrite: beat newer cells also where the job states its timestamp, or corrects a date
     #[arg(long)]
     restamp: bool,
     /// Do not wait for other loads into the same table
@@ -46,6 +46,7 @@ impl WriteFlags {
             checks_only: false,
             on_existing: self.on_existing,
             restamps: self.restamp,
+            keeps_newer: false,
             backup,
             creates_tables: self.create_table,
             takes_turns: !self.no_lock,

@@ -89,6 +89,9 @@ pub struct RunFlags {
     /// Go on although the table was last loaded with another rowkey
     #[arg(long)]
     allow_new_key: bool,
+    /// After a correction: the possible leftovers that were reported are not this job's rows
+    #[arg(long)]
+    accept_unplaced: bool,
     /// Stop waiting for a cluster that an earlier run of these dates named
     #[arg(long, value_name = "NAME")]
     drop_cluster: Vec<String>,
@@ -142,6 +145,7 @@ impl RunFlags {
             sample: self.sample,
             again: self.again,
             allows_new_key: self.allow_new_key,
+            accepts_unplaced: self.accept_unplaced,
             attempt: this_command(file.job.as_deref())?,
             storage: &context.storage,
             resources: &resources,
@@ -172,7 +176,11 @@ fn report(outcomes: &[Outcome]) -> Result<Report> {
             (rows, bytes) = (rows + table.rows.written, bytes + table.bytes);
         }
         if !was_done {
-            receipt.clusters.iter().try_for_each(|record| describe(&mut text, receipt, record))?;
+            receipt
+                .clusters
+                .iter()
+                .filter(|record| !record.is_dropped)
+                .try_for_each(|record| describe(&mut text, receipt, record))?;
             receipt.job.source.skipped.iter().try_for_each(|skipped| writeln!(text, "  Skipped {skipped}"))?;
             if receipt.job.source.empty_files > 0 {
                 writeln!(text, "  Skipped {} of zero bytes", count(receipt.job.source.empty_files, "file"))?;
@@ -180,7 +188,7 @@ fn report(outcomes: &[Outcome]) -> Result<Report> {
             writeln!(text, "  The receipt is {receipt_file}")?;
         }
         let to_json = |ClusterRecord { cluster, error, .. }: &ClusterRecord| json!({ "name": cluster.name, "stage": receipt.proof_on(cluster, None), "error": error });
-        let clusters: Vec<Value> = receipt.clusters.iter().map(to_json).collect();
+        let clusters: Vec<Value> = receipt.clusters.iter().filter(|record| !record.is_dropped).map(to_json).collect();
         batches.push(json!({
             "name": name,
             "was_done": was_done,

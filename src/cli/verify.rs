@@ -97,7 +97,7 @@ impl VerifyFlags {
                 &resources,
                 &context.terminal,
             )?;
-            marked = receipt.map_or(Ok(None), |receipt| receipt.note(&found, &options));
+            marked = receipt.map_or(Ok(None), |receipt| receipt.note(&job, &found, &options));
             found
         };
 
@@ -153,6 +153,7 @@ fn describe(text: &mut String, place: &str, table: &TableVerdict) -> std::fmt::R
     table.extra.iter().try_for_each(|extra| write!(text, ", {} extra", HumanCount(*extra)))?;
     let others = [
         (table.leftovers, "left by an earlier load"),
+        (table.possible_leftovers, "possibly left by an earlier load"),
         (table.kept, "kept by their load"),
         (table.unplaced, "that do not show which partition they are of"),
         (table.repaired, "repaired"),

@@ -111,7 +111,7 @@ pub(crate) fn overwrite(
 
 pub(crate) fn needs_restamp(table: &TableClient, key: &[u8]) -> Error {
     let problem = format!(
-        "the row {} has a value or a delete marker that is newer than the timestamp that the job states. \
+        "the row {} has a value or a delete marker that is newer than the job's timestamp. \
         To beat such cells with a higher timestamp, add --restamp; to leave them, use --on-existing keep",
         Binary(key.into())
     );

@@ -9,7 +9,14 @@ use crate::{Error, Progress, Result};
 impl JobSpec {
     /// The export of each of the batch's dates, once each is known to give the same cells within `batch`.
     pub(super) fn check_dates(&self, batch: &Job, storage: &Storage, progress: &dyn Progress) -> Result<Vec<Export>> {
-        let apart = |problem: String| Error::setting("--batch-days", format!("{problem}. Load one date at a time"));
+        let apart = |problem: String| {
+            Error::setting(
+                "--batch-days",
+                format!(
+                    "{problem}. Load one date at a time; if they were loaded together, move their receipt away first"
+                ),
+            )
+        };
         if batch.calls("row_number") {
             return Err(apart("row_number() would count on from one date to the next".into()));
         }

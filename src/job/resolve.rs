@@ -100,14 +100,6 @@ impl JobSpec {
         std::iter::once(Ok(main.clone())).chain(indexes).collect()
     }
 
-    /// The table's families with their settings and no cells, which takes no export.
-    pub fn bare_families(&self) -> Result<Vec<Family>> {
-        let target = Target { takes_puts: true, ..Target::default() };
-        let resolver =
-            Resolver { spec: self, source: &Export::of_columns(ScanOptions::default(), []), target: &target };
-        Ok(resolver.main_table(&self.table_names()?[0], "")?.families)
-    }
-
     pub(super) fn declared_types(&self) -> BTreeMap<String, ColumnType> {
         self.source.types.iter().map(|(name, kind)| (name.to_lowercase(), *kind)).collect()
     }
@@ -163,9 +155,14 @@ impl JobSpec {
 
     pub fn resolve(&self, storage: &Storage, target: &Target, progress: &dyn Progress) -> Result<Job> {
         let mut job = self.job_over(self.scan(storage, progress)?, target)?;
-        if self.dates.len() > 1 && !job.source.files.is_empty() {
+        let needs_stamps =
+            job.has_default_timestamp && !matches!(self.default_timestamp, DefaultTimestamp::Kept { .. });
+        // A batch that has begun keeps the cells that it began with.
+        if self.dates.len() > 1 && !job.source.files.is_empty() && (needs_stamps || self.started_at.is_none()) {
             let exports = self.check_dates(&job, storage, progress)?;
-            self.stamp_by_date(&mut job, &exports);
+            if needs_stamps {
+                self.stamp_by_date(&mut job, &exports);
+            }
         }
         job.check_timestamps()?;
         if !self.table.allow_lossy_key {

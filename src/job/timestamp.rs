@@ -66,7 +66,9 @@ impl JobSpec {
     /// For going on with `earlier`. Format version 1 does not say whether the present was stated or the default.
     pub(crate) fn continuing(&self, earlier: &Job) -> Self {
         let (timestamp, is_default) = (earlier.timestamp.clone(), earlier.has_default_timestamp);
-        let default_timestamp = match is_default || timestamp == Timestamp::Fixed(earlier.started_at) {
+        let is_version_1 = earlier.source.files_without_checksums.is_none();
+        let default_timestamp = match is_default || (is_version_1 && timestamp == Timestamp::Fixed(earlier.started_at))
+        {
             true => DefaultTimestamp::Kept { timestamp, is_default },
             false => DefaultTimestamp::FromData,
         };
@@ -110,9 +112,6 @@ impl JobSpec {
 
     /// `exports` are those of the batch's dates, each on its own.
     pub(super) fn stamp_by_date(&self, job: &mut Job, exports: &[Export]) {
-        if !job.has_default_timestamp || matches!(self.default_timestamp, DefaultTimestamp::Kept { .. }) {
-            return;
-        }
         let stamp = |(date, export): (&super::DateSource, &Export)| {
             let urls: HashSet<&String> = export.files.iter().map(|file| &file.url).collect();
             let (mut rows, mut start) = (Vec::<Range<u64>>::new(), 0);

@@ -26,8 +26,10 @@ pub(super) struct Checked {
     pub left_out: Vec<LeftOut>,
     /// The ranges in which the table was checked.
     pub ranges: Vec<KeyRange>,
-    /// The keys at which the table differs, to keep or to overwrite.
-    pub conflicts: BTreeSet<Binary>,
+    /// The keys at which the table differs, and will go on to.
+    pub kept: BTreeSet<Binary>,
+    /// Those at which it differs, and is to be overwritten.
+    pub overwritten: BTreeSet<Binary>,
     /// Whether overwriting them takes a higher timestamp than the job's.
     pub restamps: bool,
 }
@@ -62,7 +64,7 @@ impl Load<'_> {
         let has_ttl = |name: &String| live.as_ref()?.families.get(name)?.settings.ttl;
         let left_out = built.families.iter().map(|_| LeftOut::default()).collect();
         let checked = Mutex::new(Checked { left_out, ..Checked::default() });
-        let kept = site.checked.first().map(|main| &main.conflicts);
+        let kept = site.checked.first().map(|main| &main.kept);
         let check = RangeCheck {
             load: self,
             number,
@@ -71,7 +73,7 @@ impl Load<'_> {
             comparison: Comparison::new(job, number),
             layouts: Layout::of_table(job, number),
             expires: built.families.iter().map(|family| has_ttl(&family.name).is_some()).collect(),
-            kept: kept.filter(|kept| self.options.on_existing == OnExisting::Keep && !kept.is_empty()),
+            kept: kept.filter(|kept| !kept.is_empty()),
             checked: &checked,
             backup,
         };

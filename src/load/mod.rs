@@ -51,6 +51,8 @@ pub struct LoadOptions {
     pub on_existing: OnExisting,
     /// Whether `Overwrite` may go above a timestamp that the job states, to beat newer cells.
     pub restamps: bool,
+    /// Whether `Overwrite` keeps the rows that have newer cells, as the correction of an earlier load does.
+    pub keeps_newer: bool,
     /// A new file for the cells that `Overwrite` replaces.
     pub backup: Place,
     pub creates_tables: bool,
@@ -136,7 +138,7 @@ struct Load<'a> {
 
 impl<'a> Load<'a> {
     fn may_restamp(&self) -> bool {
-        self.options.restamps || self.manifest.job.has_default_timestamp
+        self.options.restamps || (self.manifest.job.has_default_timestamp && !self.options.keeps_newer)
     }
 
     fn rows(&self, table: usize, range: &'a KeyRange) -> FileRows<'a> {
@@ -256,10 +258,7 @@ pub(crate) fn load_announcing(
     }
     let report = |site: Site| {
         let names = manifest.tables.iter().map(|table| table.name.clone());
-        let with_kept = |checked: Checked| match options.on_existing {
-            OnExisting::Keep => TableLoad { kept: checked.conflicts, ..checked.report },
-            _ => checked.report,
-        };
+        let with_kept = |checked: Checked| TableLoad { kept: checked.kept, ..checked.report };
         let tables = names.zip(site.checked.into_iter().map(with_kept)).collect();
         ClusterLoad {
             cluster: site.cluster.name.clone(),

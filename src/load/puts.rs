@@ -19,7 +19,7 @@ impl Load<'_> {
         let mut checked = sites.iter().filter(|site| site.error.is_none());
         let applies = self.options.method == Method::Puts && self.options.on_existing == OnExisting::Keep;
         let Some(first) = checked.next().filter(|_| applies) else { return Ok(()) };
-        let agrees = |site: &&Site| site.checked.iter().zip(&first.checked).all(|(a, b)| a.conflicts == b.conflicts);
+        let agrees = |site: &&Site| site.checked.iter().zip(&first.checked).all(|(a, b)| a.kept == b.kept);
         let Some(other) = checked.find(|site| !agrees(site)) else { return Ok(()) };
         let problem = "they have different rows to keep, which replicated Puts would overwrite, so nothing was \
             written. Use `hfilegen load`, or, if neither replicates, put to one at a time";
@@ -72,14 +72,14 @@ impl Load<'_> {
         let (regions, width) = table.regions_across_servers()?;
         let restamped = in_parallel(&regions, width, |region| {
             let mut conflicts =
-                checked.conflicts.range(region.range.start.clone()..).take_while(|key| region.range.contains(key));
-            let Some(first) = conflicts.next().filter(|_| self.options.on_existing == OnExisting::Overwrite) else {
+                checked.overwritten.range(region.range.start.clone()..).take_while(|key| region.range.contains(key));
+            let Some(first) = conflicts.next() else {
                 return Ok(0);
             };
             let span = KeyRange { start: first.clone(), end: KeyRange::after(conflicts.last().unwrap_or(first)) };
             let (mut rows, mut restamped) = (self.rows(number, &span), 0);
             while let Some(batch) = rows.next_batch()? {
-                let conflicting = batch.into_iter().filter(|row| checked.conflicts.contains(row.key));
+                let conflicting = batch.into_iter().filter(|row| checked.overwritten.contains(row.key));
                 restamped +=
                     overwrite(table, &comparison, conflicting.map(RowBuf::from).collect(), self.may_restamp())?;
             }
@@ -90,7 +90,7 @@ impl Load<'_> {
         // A first look, not a proof: the first row of each file.
         let files = self.manifest.tables[number].files().filter(|file| checked.needed.contains(&file.name));
         let firsts: Vec<&[u8]> =
-            files.map(|file| &*file.first_row).filter(|key| !checked.conflicts.contains(*key)).collect();
+            files.map(|file| &*file.first_row).filter(|key| !checked.kept.contains(*key)).collect();
         let stored = table.get(&firsts, &comparison.query())?;
         for (key, _) in firsts.iter().zip(stored).filter(|(_, stored)| stored.is_none()) {
             let range = KeyRange::of_row(key);

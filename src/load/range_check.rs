@@ -147,9 +147,15 @@ impl RangeCheck<'_> {
             State::Incomplete(cells) => {
                 cells.iter().any(|&at| self.comparison.cells[at].0.name == self.layouts[family].family)
             }
-            State::Conflict { .. } => self.load.options.on_existing == OnExisting::Overwrite,
+            State::Conflict { .. } => self.overwrites(state),
             State::OfKeptRow => false,
         }
+    }
+
+    fn overwrites(&self, state: &State) -> bool {
+        let options = self.load.options;
+        options.on_existing == OnExisting::Overwrite
+            && matches!(state, State::Conflict { is_hidden, .. } if !(*is_hidden && options.keeps_newer))
     }
 
     fn record_writes(&self, batch: &[Row], states: &[State]) {
@@ -173,16 +179,19 @@ impl RangeCheck<'_> {
 
     fn record_conflicts(&self, batch: &[Row], states: &[State]) -> Result<()> {
         let (options, rows) = (self.load.options, batch.iter().map(|row| row.key).zip(states));
-        let keys =
-            |is_wanted: fn(&State) -> bool| rows.clone().filter(move |(_, state)| is_wanted(state)).map(|(key, _)| key);
-        let conflicts: Vec<&[u8]> = keys(|state| matches!(state, State::Conflict { .. })).collect();
-        let hidden = keys(|state| matches!(state, State::Conflict { is_hidden: true, .. })).next();
-        let hidden = hidden.filter(|_| options.on_existing == OnExisting::Overwrite);
+        let keys = |is_wanted: &dyn Fn(&State) -> bool| -> Vec<&[u8]> {
+            rows.clone().filter(|(_, state)| is_wanted(state)).map(|(key, _)| key).collect()
+        };
+        let (conflicts, overwritten) =
+            (keys(&|state| matches!(state, State::Conflict { .. })), keys(&|state| self.overwrites(state)));
+        let hidden = keys(&|state| self.overwrites(state) && matches!(state, State::Conflict { is_hidden: true, .. }))
+            .first()
+            .copied();
         if let Some(key) = hidden.filter(|_| !self.load.may_restamp()) {
             return Err(needs_restamp(self.table, key));
         }
-        if options.on_existing == OnExisting::Overwrite && !options.checks_only {
-            self.save(&conflicts)?;
+        if !options.checks_only {
+            self.save(&overwritten)?;
         }
 
         let mut checked = lock(self.checked);
@@ -202,10 +211,12 @@ impl RangeCheck<'_> {
         report.first_conflicts.truncate(CONFLICTS_SHOWN);
 
         if options.on_existing != OnExisting::Fail {
-            let differing = conflicts.into_iter().chain(keys(|state| matches!(state, State::OfKeptRow)));
-            checked.conflicts.extend(differing.map(|key| Binary(key.into())));
+            let kept =
+                keys(&|state| matches!(state, State::Conflict { .. } | State::OfKeptRow) && !self.overwrites(state));
+            checked.kept.extend(kept.into_iter().map(|key| Binary(key.into())));
+            checked.overwritten.extend(overwritten.into_iter().map(|key| Binary(key.into())));
         }
-        if checked.conflicts.len() > MAX_CONFLICTS {
+        if checked.kept.len() + checked.overwritten.len() > MAX_CONFLICTS {
             let problem = format!(
                 "over {MAX_CONFLICTS} rows exist with other values, the most that one load can handle. Load a part at a time"
             );

@@ -247,11 +247,12 @@ impl<'a> Batch<'a> {
         let attempt =
             Attempt { started_at: now(), version, overrides: self.overrides(&receipt.job), ..self.run.attempt.clone() };
         receipt.attempts.push(attempt);
+        receipt.accepts_unplaced |= self.run.accepts_unplaced;
         let decides_conflicts = self.run.load.on_existing != OnExisting::Fail;
         for cluster in self.ids {
             let record = receipt.record_of(cluster);
             record.error = None;
-            // One that does not answer keeps what was proven there.
+
             let is_asked = self.run.again && cluster.id.is_some() && record.stage != Stage::Pending;
             if is_asked || (record.stage == Stage::Differs && decides_conflicts) {
                 record.reach(Stage::Loading);
@@ -265,6 +266,14 @@ impl<'a> Batch<'a> {
         self.save(receipt)?;
 
         let mut steps = || {
+            for (cluster, id) in state.clusters_where(|stage| self.run.again && !stage.needs_loading()) {
+                // It did not answer just now. What was proven there stays, but it has not been asked.
+                let error = cluster
+                    .id()
+                    .err()
+                    .unwrap_or_else(|| cluster.error("check again", "it did not answer at first. Run again"));
+                state.fail(id, error);
+            }
             self.try_out_clusters(state)?;
             if !state.clusters_where(Stage::needs_loading).is_empty() {
                 let manifest = self.build(&mut state.receipt)?;
@@ -285,6 +294,7 @@ impl<'a> Batch<'a> {
             self.spec.table.allow_lossy_key.then(|| "--allow-lossy-key".into()),
             run.allows_new_key.then(|| "--allow-new-key".into()),
             load.allows_unnamed_peers.then(|| "--allow-unnamed-peers".into()),
+            run.accepts_unplaced.then(|| "--accept-unplaced".into()),
             load.restamps.then(|| "--restamp".into()),
             job.source.options.allow_missing_columns.then(|| "--allow-missing-columns".into()),
             (job.max_rejects > 0).then(|| format!("--max-rejects {}", job.max_rejects)),

@@ -35,6 +35,7 @@ impl<'a> Batch<'a> {
         let clusters = state.clusters_where(Stage::needs_loading);
         let destinations = clusters.iter().map(|(cluster, _)| self.destination(cluster)).collect::<Result<Vec<_>>>()?;
         let receipt = &mut state.receipt;
+        let keeps_newer = !receipt.replaced.is_empty() && receipt.job.has_default_timestamp && !self.run.load.restamps;
         let announce = |Announcement { cluster, staged, restamps }: Announcement| {
             // Only a copy that is named after the build is the load's own.
             let staged = staged.filter(|staged| staged.name() == manifest.id()).map(ToString::to_string);
@@ -47,7 +48,7 @@ impl<'a> Batch<'a> {
             record.staged = staged;
             self.save(receipt)
         };
-        let options = LoadOptions { backup: self.new_file("overwritten"), ..self.run.load.clone() };
+        let options = LoadOptions { backup: self.new_file("overwritten"), keeps_newer, ..self.run.load.clone() };
         let done =
             load_announcing(&self.build_folder(), manifest, &destinations, &options, announce, self.run.progress)?;
 

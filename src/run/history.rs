@@ -6,11 +6,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::series::folders_of;
 use super::{ClusterId, ClusterRecord, Receipt};
 use crate::diff::KeyDigest;
 use crate::json_lines::JsonLines;
 use crate::load::ClusterLoad;
 use crate::storage::Place;
+use crate::vars::var_names;
 use crate::verify::{EarlierLoad, LoadHistory};
 use crate::words::Binary;
 use crate::{Error, Result};
@@ -67,7 +69,20 @@ impl Receipt {
         Ok(LoadHistory {
             kept: clusters.iter().map(kept).collect::<Result<_>>()?,
             earlier: self.earlier_loads(folder)?,
+            is_shared: self.is_shared(folder)?,
+            accepts_unplaced: self.accepts_unplaced,
         })
+    }
+
+    /// Whether another series loads its table, and a variable that tells the two apart is not in the rows.
+    fn is_shared(&self, folder: &Place) -> Result<bool> {
+        let source = &self.job.source;
+        let shows = |(name, value): (&String, &String)| {
+            source.files.iter().flat_map(|file| file.partition.values().flatten()).any(|folder| folder == value)
+                || source.options.filter.iter().flat_map(|sql| var_names(sql)).any(|other| other == *name)
+        };
+        let Some(work) = folder.parent().filter(|_| !self.vars.iter().all(shows)) else { return Ok(false) };
+        Ok(folders_of(&work, Some(&self.job.tables[0].name))?.len() > 1)
     }
 
     fn earlier_loads(&self, folder: &Place) -> Result<Vec<EarlierLoad>> {
@@ -76,14 +91,14 @@ impl Receipt {
             let missing =
                 || Error::damaged(&place, "it is missing, so the rows of that load cannot be looked for. Restore it");
             let earlier = Self::read(&place)?.ok_or_else(missing)?;
-            let times = [earlier.times(), earlier.earlier_times].concat();
+            let times = [earlier.times(), earlier.other_times].concat();
             Ok(EarlierLoad { times, job: earlier.job, key_digests: earlier.key_digests })
         };
         self.replaced.iter().map(read).collect()
     }
 
     /// The timestamps that its own cells may have.
-    fn times(&self) -> Vec<Range<i64>> {
+    pub(super) fn times(&self) -> Vec<Range<i64>> {
         let values = self.job.timestamp.values();
         if values.is_empty() || self.clusters.iter().any(|record| record.has_restamped) {
             return std::iter::once(values.into_iter().min().unwrap_or(0)..i64::MAX).collect();
@@ -93,7 +108,9 @@ impl Receipt {
 
     /// Saves it at `place` as a replaced receipt. Gives the names of those whose rows its successor must look for.
     pub(super) fn retire(&mut self, place: &Place, folder: &Place) -> Result<Vec<String>> {
-        self.earlier_times = self.earlier_loads(folder)?.into_iter().flat_map(|load| load.times).collect();
+        self.other_times.extend(self.earlier_loads(folder)?.into_iter().flat_map(|load| load.times));
+        self.other_times.sort_by_key(|times| (times.start, times.end));
+        self.other_times.dedup();
         self.save(place)?;
         // Once it is verified, all rows that are left of the loads before it are its own.
         let unsettled = self.replaced.iter().filter(|_| !self.is_verified()).cloned();

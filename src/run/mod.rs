@@ -64,6 +64,8 @@ pub struct Run<'a> {
     pub again: bool,
     /// Whether the table may get another rowkey than its last load had.
     pub allows_new_key: bool,
+    /// Whether rows may stay that have a corrected load's timestamp, and do not show whose they are.
+    pub accepts_unplaced: bool,
     /// For the receipts. The time, the version and the overrides are filled in.
     pub attempt: Attempt,
     pub storage: &'a Storage,

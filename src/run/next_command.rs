@@ -1,12 +1,14 @@
 //! The command that `status` suggests: the one that it continues, with other dates where need be.
 
 use super::{Attempt, Day};
+use crate::load::OnExisting;
 use crate::upload::shell_word;
 
 /// Those that keep a run from proving all, or that should be chosen anew; with whether each takes a value.
 const ONE_TIME: [(&str, bool); 3] = [("--sample", true), ("--again", false), ("--allow-rejects", false)];
 /// Those that were chosen for certain dates, and say nothing of others.
-const FOR_ITS_DATES: [(&str, bool); 11] = [
+const FOR_ITS_DATES: [(&str, bool); 12] = [
+    ("--accept-unplaced", false),
     ("--allow-empty", false),
     ("--allow-new-key", false),
     ("--build", true),
@@ -59,6 +61,12 @@ impl NextCommand {
 
     pub fn for_other_dates(self) -> Self {
         self.without(&FOR_ITS_DATES, |_| true)
+    }
+
+    /// Rows that differ may have been changed by the application, so the last rule for them does not carry over.
+    pub fn without_overwriting(self) -> Self {
+        self.without(&[("--on-existing", true)], |rule| rule.parse() == Ok(OnExisting::Overwrite))
+            .without(&[("--restamp", false)], |_| true)
     }
 
     pub fn again(mut self) -> Self {

@@ -70,9 +70,12 @@ pub struct Receipt {
     /// The receipts, beside this one, of the loads that this one corrects and whose rows it looks for.
     #[serde(default)]
     pub(super) replaced: Vec<String>,
-    /// In a replaced receipt, the timestamps of the loads before it, whose equal rows it left as they were.
+    /// Other timestamps than the job's that its rows may have: of repairs, and of the loads whose equal rows it left alone.
     #[serde(default)]
-    pub(super) earlier_times: Vec<Range<i64>>,
+    pub(super) other_times: Vec<Range<i64>>,
+    /// Whether the user has said that the possible leftovers are not its rows.
+    #[serde(default)]
+    pub(super) accepts_unplaced: bool,
     /// By table name, once it has been checked in full: equal for equal sets of keys.
     #[serde(default)]
     pub(super) key_digests: BTreeMap<String, String>,
@@ -171,9 +174,9 @@ impl ClusterRecord {
         }
     }
 
-    /// How many rows of the main table were kept with other values.
+    /// How many rows were kept with other values, in the table or index that has the most.
     pub fn kept_rows(&self) -> u64 {
-        self.left_out.first().map_or(0, |keys| keys.count)
+        self.left_out.iter().map(|keys| keys.count).max().unwrap_or(0)
     }
 
     pub(super) fn reach(&mut self, stage: Stage) {
@@ -183,10 +186,11 @@ impl ClusterRecord {
 
 impl Receipt {
     pub(super) fn new(job: Job, file_layout: FileLayout, vars: BTreeMap<String, String>) -> Self {
-        let (dates, tables, clusters, is_outdated, attempts, replaced, earlier_times, key_digests) = Default::default();
+        let (dates, tables, clusters, is_outdated, attempts, replaced, other_times, key_digests) = Default::default();
         Self {
             format_version: FORMAT_VERSION,
             unchecked: job.unchecked_note(),
+            accepts_unplaced: false,
             file_layout: Some(file_layout),
             dates,
             tables,
@@ -195,7 +199,7 @@ impl Receipt {
             attempts,
             vars,
             replaced,
-            earlier_times,
+            other_times,
             key_digests,
             job,
         }
@@ -212,10 +216,10 @@ impl Receipt {
     /// Version 1 did not look for the rows of a replaced load, nor list the keys that were kept.
     fn migrated(mut self, place: &Place) -> Result<Self> {
         let prefix = format!("{}.replaced-", place.name().trim_end_matches(".json"));
-        let beside = place.parent().map_or(Ok(Vec::new()), |folder| folder.list())?;
+        let had = |flag: &str| self.attempts.iter().flat_map(|attempt| &attempt.overrides).any(|other| other == flag);
+        let (beside, overwrites) = (place.parent().filter(|_| had("--again")), had("--on-existing overwrite"));
+        let beside = beside.map_or(Ok(Vec::new()), |folder| folder.list())?;
         self.replaced = beside.into_iter().map(|entry| entry.name).filter(|name| name.starts_with(&prefix)).collect();
-        let overwrites =
-            self.attempts.iter().flat_map(|attempt| &attempt.overrides).any(|flag| flag == "--on-existing overwrite");
         for record in &mut self.clusters {
             record.has_restamped = overwrites;
             if record.stage == Stage::Verified && !self.replaced.is_empty() {
@@ -267,9 +271,15 @@ impl Receipt {
         }
     }
 
-    /// Adds a cluster that is new, and forgets one whose name now stands for another.
+    /// Adds a cluster that is new. One whose name now stands for another no longer counts, but what it got is not forgotten.
     pub(super) fn record_of(&mut self, cluster: &ClusterId) -> &mut ClusterRecord {
-        self.clusters.retain(|record| record.cluster.name != cluster.name || record.cluster.is(cluster));
+        let is_its = |record: &ClusterRecord| record.cluster.name == cluster.name || record.cluster.is(cluster);
+        let first = self.clusters.iter().position(|record| record.cluster.is(cluster));
+        let mut at = 0..;
+        self.clusters.retain(|record| at.next() == first || record.stage != Stage::Pending || !is_its(record));
+        for record in self.clusters.iter_mut().filter(|record| cluster.id.is_some() && is_its(record)) {
+            record.is_dropped = true;
+        }
         let at = self.clusters.iter().position(|record| record.cluster.is(cluster)).unwrap_or_else(|| {
             self.clusters.push(ClusterRecord::pending(cluster.clone()));
             self.clusters.len() - 1
@@ -292,6 +302,9 @@ impl Receipt {
             files: table.files().count() as u64,
             bytes: table.files().map(|file| file.bytes).sum(),
         };
+        if self.has_written() && self.job.timestamp != manifest.job.timestamp {
+            self.other_times.extend(self.times());
+        }
         (self.tables, self.job) = (manifest.tables.iter().map(summary).collect(), manifest.job.clone());
     }
 }

@@ -7,7 +7,7 @@ use super::{ClusterId, ClusterRecord, Receipt, Span, Stage};
 use crate::hbase::Cluster;
 use crate::job::{Job, JobSpec};
 use crate::storage::{Place, Storage};
-use crate::verify::{LiveOptions, LoadHistory, Verified, VerifyReport};
+use crate::verify::{LiveOptions, LoadHistory, TableVerdict, Verified, VerifyReport};
 use crate::{Error, Result};
 
 pub struct Recheck {
@@ -61,14 +61,17 @@ impl Recheck {
     }
 
     /// Takes "verified" back wherever differences stand, and then gives the receipt's place. Only `run` grants it again.
-    pub fn note(&self, report: &VerifyReport, options: &LiveOptions) -> Result<Option<Place>> {
+    pub fn note(&self, job: &Job, report: &VerifyReport, options: &LiveOptions) -> Result<Option<Place>> {
         let tables = || report.places.iter().flat_map(|place| &place.tables);
-        if tables().all(|table| table.differences() == 0 && table.cells_restamped == 0) {
+        if tables().all(|table| table.differences() == 0 && table.repaired == 0) {
             return Ok(None);
         }
         let (_locks, file) = (self.series.lock(self.span)?, self.series.receipt(self.span));
         let is_same = |now: &Receipt| now.job.started_at == self.receipt.job.started_at;
         let Some(mut receipt) = Receipt::read(&file)?.filter(is_same) else { return Ok(None) };
+        if tables().any(|table| table.repaired > 0) {
+            receipt.other_times.extend(job.timestamp.values().into_iter().map(|millis| millis..millis + 1));
+        }
         let mut is_marked = false;
         for (cluster, place) in self.clusters.iter().zip(&report.places) {
             let Some(record) = receipt.clusters.iter_mut().find(|record| record.cluster.is(cluster)) else { continue };
@@ -94,15 +97,23 @@ impl ClusterRecord {
     ) -> Option<Error> {
         self.verify = json!({ "tables": place.tables, "sampled": options.sample.is_some(), "differences": file });
         self.has_extra_rows |= place.tables.iter().any(|table| table.extra.is_some_and(|rows| rows > 0));
+        let left = |table: &TableVerdict| table.leftovers + table.possible_leftovers;
         let differing = || place.tables.iter().filter(|table| table.differences() > 0);
-        let table = differing().find(|table| table.differences() > table.leftovers).or(differing().next())?;
+        let table = differing().find(|table| table.differences() > left(table)).or(differing().next())?;
         let (rows, file) = (table.differences(), file.unwrap_or_default());
         let first = table.first_differences.first().map_or("none", String::as_str);
-        let problem = if rows > table.leftovers {
+        let problem = if rows > left(table) {
             self.reach(Stage::Differs);
             format!(
                 "it differs from the source in {rows} of the rows, such as {first}. All are in {file}. If the application \
                 changed them, run again with --on-existing keep; if they were lost, with --again; or use `hfilegen verify --repair`"
+            )
+        } else if table.possible_leftovers > 0 {
+            self.reach(Stage::Leftovers);
+            format!(
+                "{rows} of its rows have the timestamp of the earlier load of this and are not in the source, such as {first}. \
+                All are in {file}. A possible leftover may be another date's or another job's row: delete only those that \
+                are this one's, and run again, with --accept-unplaced if any stay"
             )
         } else {
             self.reach(Stage::Leftovers);

@@ -221,6 +221,8 @@ impl Status<'_> {
             Some(Change::Rules(_)) => NextCommand::running(&self.asked_by),
             _ => NextCommand::repeating(receipt.attempts.last()?),
         };
+        let is_loading = change.is_none() && receipt.clusters.iter().all(|record| record.stage != Stage::Differs);
+        let command = if is_loading { command } else { command.without_overwriting() };
         if change.is_none() {
             return Some(command);
         }

@@ -2,9 +2,9 @@
 
 use hfile_format::{Cell, CellKind, Key};
 
-use super::EarlierLoad;
 use super::placement::{Placement, Share};
 use super::tally::{Ledger, Surplus, Tally};
+use super::{EarlierLoad, LiveOptions, Repair};
 use crate::diff::Comparison;
 use crate::hbase::{Mutations, Query, StoredRow, TableClient};
 use crate::job::{Job, Role};
@@ -20,7 +20,9 @@ pub(super) struct Extras<'a> {
     ledger: &'a Ledger<'a>,
     /// The load whose rows are looked for; with none, any row of the job's share is.
     earlier: Option<&'a EarlierLoad>,
-    deletes_stale: bool,
+    /// By which an index's entries are read.
+    entries: &'a Comparison<'a>,
+    options: &'a LiveOptions,
     /// The main table, for looking up the rows that index entries point to.
     main: (TableClient<'a>, Comparison<'a>),
     /// By the job whose rows are looked for.
@@ -36,7 +38,8 @@ impl<'a> Extras<'a> {
         earlier: Option<&'a EarlierLoad>,
         table: &'a TableClient<'a>,
         ledger: &'a Ledger<'a>,
-        deletes_stale: bool,
+        entries: &'a Comparison<'a>,
+        options: &'a LiveOptions,
     ) -> Self {
         let (source, stored, rowkey) = (&job.source, StoredColumn::all(job, 0), &ledger.comparison.table.rowkey);
         let names = Template::parse(rowkey).map_or(Vec::new(), |template| template.columns());
@@ -47,7 +50,7 @@ impl<'a> Extras<'a> {
         let main = (table.cluster.table(&job.tables[0].name), Comparison::new(job, 0));
         let placed_by = earlier.map_or(job, |earlier| &earlier.job);
         let placement = (Placement::new(placed_by), Comparison::new(placed_by, 0));
-        Self { table, ledger, earlier, deletes_stale, main, placement, index_key, zone: source.zone() }
+        Self { table, ledger, earlier, entries, options, main, placement, index_key, zone: source.zone() }
     }
 
     /// `pending` holds those that wait for a lookup, until [`flush`](Self::flush).
@@ -65,12 +68,13 @@ impl<'a> Extras<'a> {
         // A scan by time misses later markers and later values, so a Get says what is there now.
         let keys: Vec<&[u8]> = rows.iter().map(|row| &*row.key).collect();
         let is_of_load = |stored: &StoredRow| stored.cells().any(|cell| earlier.has_time(cell.key.timestamp));
-        let stored = self.table.get(&keys, &Query::default())?.into_iter().flatten().filter(is_of_load);
-        let mut aligned = stored.map(|stored| (self.ledger.comparison.align(&stored), stored));
+        let mut stored = self.table.get(&keys, &Query::default())?.into_iter().flatten().filter(is_of_load);
         if self.is_main() {
-            aligned.try_for_each(|(row, stored)| self.record(tally, row.row(), self.share_of(&stored)))
+            stored.try_for_each(|stored| {
+                self.record(tally, self.ledger.comparison.align(&stored).row(), self.share_of(&stored))
+            })
         } else {
-            self.check_entries(tally, &aligned.map(|(entry, _)| entry).collect::<Vec<_>>())
+            self.check_entries(tally, &stored.map(|entry| self.entries.align(&entry)).collect::<Vec<_>>())
         }
     }
 
@@ -83,11 +87,13 @@ impl<'a> Extras<'a> {
     }
 
     fn record(&self, tally: &mut Tally, row: Row, share: Share) -> Result<()> {
-        let surplus = match (share, self.earlier) {
+        let history = &self.options.history;
+        let surplus = match (if history.is_shared { share.max(Share::Unplaced) } else { share }, self.earlier) {
             (Share::Other, _) => return Ok(()),
             (Share::Ours, None) => Surplus::Extra,
             (Share::Unplaced, None) => Surplus::Unplaced,
             (Share::Ours, Some(_)) => Surplus::Leftover,
+            (Share::Unplaced, Some(_)) if history.accepts_unplaced => Surplus::Unplaced,
             (Share::Unplaced, Some(_)) => Surplus::PossibleLeftover,
         };
         self.ledger.surplus(tally, row, surplus)
@@ -95,7 +101,7 @@ impl<'a> Extras<'a> {
 
     /// An entry is stale if its row is gone, or now has another key in the index.
     fn check_entries(&self, tally: &mut Tally, entries: &[RowBuf]) -> Result<()> {
-        let comparison = &self.ledger.comparison;
+        let comparison = self.entries;
         let mut pointing: Vec<(&[u8], Row)> =
             entries.iter().filter_map(|entry| Some((comparison.pointer(entry.row())?, entry.row()))).collect();
         pointing.retain(|(key, _)| (1..=hfile_format::MAX_ROW_LEN).contains(&key.len()));
@@ -117,7 +123,7 @@ impl<'a> Extras<'a> {
                 }
             }
         }
-        if self.deletes_stale {
+        if self.options.repair == Repair::All {
             stale.sort_by_key(|entry| entry.key);
             tally.repaired += self.delete(&stale)?;
         }
@@ -140,7 +146,7 @@ impl<'a> Extras<'a> {
 
     /// Gives how many a Get then no longer finds.
     fn delete(&self, entries: &[Row]) -> Result<u64> {
-        let (comparison, mut deletes) = (&self.ledger.comparison, Mutations::default());
+        let (comparison, mut deletes) = (self.entries, Mutations::default());
         let (keys, family): (Vec<&[u8]>, _) =
             (entries.iter().map(|entry| entry.key).collect(), &comparison.table.families[0].name);
         for (entry, stored) in entries.iter().zip(self.table.get(&keys, &comparison.query())?) {

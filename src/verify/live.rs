@@ -12,7 +12,7 @@ use crate::json_lines::JsonLines;
 use crate::progress::WithinStage;
 use crate::size::MIB;
 use crate::storage::{Place, Storage};
-use crate::{Fault, Progress, Result, Unit};
+use crate::{Error, Fault, Progress, Result, Unit};
 
 /// Each region that is being read holds a window of the sorted source, and replies.
 const MEMORY_PER_REGION: usize = 64 * MIB;
@@ -56,10 +56,10 @@ pub fn verify_tables(
         .iter()
         .map(|cluster| Verified { name: cluster.name.clone(), tables: Vec::new(), error: has_tables(cluster).err() })
         .collect();
-    if let Some(refusal) =
-        places.iter_mut().find_map(|place| place.error.take_if(|error| error.fault() == Fault::Usage))
-    {
-        return Err(refusal);
+    // A repair may be replicated, so it must see every cluster.
+    let stops_all = |error: &mut Error| repairs || error.fault() == Fault::Usage;
+    if let Some(error) = places.iter_mut().find_map(|place| place.error.take_if(stops_all)) {
+        return Err(error);
     }
     if places.iter().all(|place| place.error.is_some()) {
         return Ok(VerifyReport { places, rejected: 0, differences: None });
@@ -78,9 +78,7 @@ pub fn verify_tables(
         sorted.find_all_losers(progress).map(|()| sorted)
     })?;
 
-    let answering: Vec<&Cluster> =
-        clusters.iter().zip(&places).filter(|(_, place)| place.error.is_none()).map(|(cluster, _)| *cluster).collect();
-    let turns = if repairs && options.takes_turns { take_turns(job, &answering)? } else { Vec::new() };
+    let turns = if repairs && options.takes_turns { take_turns(job, clusters)? } else { Vec::new() };
     let unmatched = Mutex::new(if share < 1.0 { Unmatched::Unknown } else { Unmatched::default() });
     // A repaired entry may be replicated, so a repair first learns which rows differ on any cluster.
     let middle = if repairs { 1 } else { job.tables.len() };
@@ -95,7 +93,7 @@ pub fn verify_tables(
                     number,
                     sorted: &sorted,
                     table: cluster.table(name),
-                    on_all_clusters: answering.iter().map(|cluster| cluster.table(name)).collect(),
+                    on_all_clusters: clusters.iter().map(|cluster| cluster.table(name)).collect(),
                     ledger: Ledger::new(job, number, &cluster.name, &log),
                     kept: options.history.kept.get(&cluster.name).and_then(|tables| tables.get(number)),
                     unmatched: &unmatched,

@@ -25,6 +25,10 @@ pub struct LoadHistory {
     /// By cluster name, for each table: the keys that `--on-existing keep` left as they were.
     pub(crate) kept: BTreeMap<String, Vec<BTreeSet<Binary>>>,
     pub(crate) earlier: Vec<EarlierLoad>,
+    /// Whether another job loads the same partitions into the table, so that they do not show whose a row is.
+    pub(crate) is_shared: bool,
+    /// Whether a row of an earlier load's time that does not show whose it is may stay.
+    pub(crate) accepts_unplaced: bool,
 }
 
 /// A load of the same dates from another export or job, whose rows may still be there.
@@ -60,7 +64,9 @@ pub struct TableVerdict {
     pub extra: Option<u64>,
     /// Those that a corrected load has left behind.
     pub leftovers: u64,
-    /// Of the four above, how many were mended.
+    /// Those that have such a load's timestamp, and do not show whose they are.
+    pub possible_leftovers: u64,
+    /// Of the five above, how many were mended.
     pub repaired: u64,
     /// Of the mended rows' cells, those that took a higher timestamp than the job's.
     pub cells_restamped: u64,
@@ -79,7 +85,8 @@ pub struct TableVerdict {
 impl TableVerdict {
     /// Those that still stand.
     pub fn differences(&self) -> u64 {
-        self.missing + self.different + self.extra.unwrap_or(0) + self.leftovers - self.repaired
+        self.missing + self.different + self.extra.unwrap_or(0) + self.leftovers + self.possible_leftovers
+            - self.repaired
     }
 }
 

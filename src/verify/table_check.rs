@@ -68,7 +68,7 @@ impl TableCheck<'_> {
     pub fn run(&self) -> Result<TableVerdict> {
         let (regions, width) = self.table.regions_across_servers()?;
         let width = width.min(self.regions_at_once).min(self.sorted.max_ranges_at_once());
-        let extras = self.options.whole_table.then(|| self.extras(None));
+        let extras = self.options.whole_table.then(|| self.extras(None, &self.ledger.comparison));
         let outcomes = in_parallel(&regions, width, |region| self.check_region(&region.range, extras.as_ref()))?;
         if outcomes.iter().map(|(_, records)| records).sum::<u64>() != self.sorted.intake.records[self.number] {
             let problem = "the sort did not give back as many rows as it was given. This is a bug in hfilegen";
@@ -79,12 +79,17 @@ impl TableCheck<'_> {
         let keys = key_digest(tally.key_sum);
         for earlier in self.options.history.earlier.iter().filter(|_| self.options.sample.is_none()) {
             // Another search would count the same rows again.
-            let is_needless = tally.extra + tally.leftovers > tally.repaired
+            let is_needless = (tally.surplus() > 0 && self.options.repair < Repair::All)
                 || earlier.key_digests.get(&self.table.name.to_string()) == Some(&keys);
+            // The main table's rows may have had other families, and an empty export gives no cells to go by.
+            let has_cells = self.number > 0 && !self.job.source.files.is_empty();
+            let in_earlier =
+                earlier.job.tables.iter().position(|table| table.name == self.ledger.comparison.table.name);
+            let (job, number) =
+                in_earlier.filter(|_| !has_cells).map_or((self.job, self.number), |number| (&earlier.job, number));
             if !is_needless {
-                // The main table's rows may have had other families.
-                let job = if self.number == 0 { &earlier.job } else { self.job };
-                let (extras, comparison) = (self.extras(Some(earlier)), Comparison::new(job, self.number));
+                let comparison = Comparison::new(job, number);
+                let extras = self.extras(Some(earlier), &comparison);
                 let found = in_parallel(&regions, width, |region| {
                     self.find_leftovers(earlier, &comparison, &extras, &region.range)
                 })?;
@@ -94,8 +99,8 @@ impl TableCheck<'_> {
         Ok(self.ledger.verdict(tally, self.options.whole_table))
     }
 
-    fn extras<'s>(&'s self, earlier: Option<&'s EarlierLoad>) -> Extras<'s> {
-        Extras::new(self.job, earlier, &self.table, &self.ledger, self.options.repair == Repair::All)
+    fn extras<'s>(&'s self, earlier: Option<&'s EarlierLoad>, entries: &'s Comparison) -> Extras<'s> {
+        Extras::new(self.job, earlier, &self.table, &self.ledger, entries, self.options)
     }
 
     /// Also gives how many of the source's rows it took, duplicates included.
@@ -109,7 +114,10 @@ impl TableCheck<'_> {
                 Verdict::Missing | Verdict::Incomplete(_) => Repair::Missing,
                 Verdict::Different(_) => Repair::All,
             };
-            if self.options.repair >= needs && !is_kept {
+            // A Put may be replicated to a cluster that kept the row.
+            let is_kept_on =
+                |tables: &Vec<BTreeSet<Binary>>| tables.get(self.number).is_some_and(|kept| kept.contains(row.key));
+            if self.options.repair >= needs && !self.options.history.kept.values().any(is_kept_on) {
                 to_write.push(RowBuf::from(row));
             } else {
                 self.leave([Binary(row.key.into())]);

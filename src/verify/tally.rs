@@ -40,9 +40,10 @@ pub(super) struct Tally {
     pub matched: u64,
     missing: u64,
     different: u64,
-    pub extra: u64,
+    extra: u64,
     unplaced: u64,
-    pub leftovers: u64,
+    leftovers: u64,
+    possible_leftovers: u64,
     kept: u64,
     pub repaired: u64,
     pub cells_restamped: u64,
@@ -54,6 +55,11 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    /// Of any kind that is a fault.
+    pub fn surplus(&self) -> u64 {
+        self.extra + self.leftovers + self.possible_leftovers
+    }
+
     pub fn merge(mut self, other: Self) -> Self {
         self.matched += other.matched;
         self.missing += other.missing;
@@ -62,6 +68,7 @@ impl Tally {
         self.repaired += other.repaired;
         self.unplaced += other.unplaced;
         self.leftovers += other.leftovers;
+        self.possible_leftovers += other.possible_leftovers;
         self.kept += other.kept;
         self.cells_restamped += other.cells_restamped;
         self.key_sum = self.key_sum.wrapping_add(other.key_sum);
@@ -131,7 +138,7 @@ impl<'a> Ledger<'a> {
             Surplus::Extra => (&mut tally.extra, "extra"),
             Surplus::Stale => (&mut tally.extra, "stale"),
             Surplus::Leftover => (&mut tally.leftovers, "leftover"),
-            Surplus::PossibleLeftover => (&mut tally.leftovers, "possible leftover"),
+            Surplus::PossibleLeftover => (&mut tally.possible_leftovers, "possible leftover"),
             Surplus::Unplaced => {
                 tally.unplaced += 1;
                 return Ok(());
@@ -164,6 +171,7 @@ impl<'a> Ledger<'a> {
             extra,
             unplaced,
             leftovers,
+            possible_leftovers,
             kept,
             repaired,
             cells_restamped,
@@ -185,6 +193,7 @@ impl<'a> Ledger<'a> {
             extra: has_looked_for_extra.then_some(extra),
             unplaced,
             leftovers,
+            possible_leftovers,
             kept,
             repaired,
             cells_restamped,

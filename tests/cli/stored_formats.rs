@@ -47,13 +47,7 @@ fn rows_whose_unstored_key_columns_differ_are_different_rows() {
     // Their hashes share 24 bits.
     shell.parquet("in/0", &[("id", texts(["20240115001300", "20240115001798"])), ("v", ints([1, 1]))]);
     shell.write("job.toml", "table.rowkey = '${v}unhex(substr(hex(${id}), 1, 16))'\ntable.families.d.columns = ['v']");
-    let accepts =
-        if shell.run("hfilegen build --help").stdout.contains("--allow-lossy-key") { "--allow-lossy-key" } else { "" };
-    shell.refuses(
-        &format!("in --job job.toml {accepts}"),
-        1,
-        &["two different rows", "a key column that is not stored"],
-    );
+    shell.refuses("in --job job.toml --allow-lossy-key", 1, &["two different rows", "a key column that is not stored"]);
 }
 
 #[test]
@@ -75,7 +69,7 @@ fn sort_tasks_of_version_1_with_a_short_fingerprint_are_done_again() {
 fn a_receipt_of_version_1_that_replaced_another_is_no_longer_verified() {
     let shell = Shell::new();
     shell
-        .run(r#"cp -r "$FIXTURES/work-v1" work; cd work/*; cp 2024-01-17.json 2024-01-15..2024-01-16.replaced-1.json"#)
+        .run(r#"cp -r "$FIXTURES/work-v1" work; cd work/*; sed -i 's/"overrides": \[/&"--again",/; s/"--again",\]/"--again"]/' *16.json; cp 2024-01-17.json 2024-01-15..2024-01-16.replaced-1.json"#)
         .ok();
     assert_eq!(shell.run("hfilegen status --work work --json").json()["tables"][0]["dates"][0]["stages"][0], "loaded");
 }

@@ -98,13 +98,22 @@ fn overwrite_goes_just_above_newer_cells_and_above_a_stated_timestamp_only_when_
 }
 
 #[test]
-fn a_correction_lies_just_above_the_load_that_it_corrects() {
+fn a_correction_beats_its_load_and_nothing_that_the_application_wrote_later() {
     let days = Days::new(&CLUSTER, "corrected");
-    days.export(1, &["a 1", "b 1"]);
+    days.export(1, &["a 1", "b 1", "d 1"]);
     days.on(1, RUN).ok();
-    days.export(1, &["a 1", "b 2", "c 2"]);
-    days.on(1, &format!("{RUN} --again --on-existing overwrite")).ok();
-    assert_eq!(days.timestamps(), [FIRST_DAY, FIRST_DAY + 1, FIRST_DAY + 1]);
+    days.put("d", "v=app", FIRST_DAY + 9);
+    days.export(1, &["a 1", "b 2", "c 2", "d 2"]);
+    assert!(days.on(1, &format!("{RUN} --again --on-existing overwrite")).ok().stdout.contains("but for 1 kept row"));
+    assert_eq!(days.rows(), ["a 1", "b 2", "c 2", "d app"]);
+    assert_eq!(days.timestamps(), [0, 1, 1, 9].map(|millis| FIRST_DAY + millis));
+
+    days.put("a", "v=app", now());
+    days.on(1, VERIFY).fails(1, &["1 difference"]);
+    let next = days.shell.run(&format!("{STATUS} --json")).json()["tables"][0]["next_command"].clone();
+    assert!(next.as_str().is_some_and(|next| !next.contains("overwrite")), "{next}");
+    days.on(1, &format!("{RUN} --on-existing overwrite --restamp")).ok();
+    assert_eq!(days.rows(), ["a 1", "b 2", "c 2", "d 2"]);
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn made_up_keys_of_a_renamed_file_do_not_verify_beside_the_old_ones() {
     let run = format!("{RUN} --rowkey 'uuid()' --exclude dt");
     days.on(1, &run).ok();
     days.shell.run("mv in/*/0 in/dt=2024-01-01/1").ok();
-    days.on(1, &format!("{run} --again")).fails(1, &["2 of its rows are left", "possible leftover"]);
+    days.on(1, &format!("{run} --again")).fails(1, &["2 of its rows have the timestamp", "possible leftover"]);
 }
 
 #[test]
@@ -214,4 +214,65 @@ fn an_unfinished_run_of_format_version_1_keeps_its_timestamp() {
     days.on(1, &format!("{RUN} --json")).ok();
     assert_eq!(days.timestamps(), [receipt["job"]["started_at"].as_i64().unwrap()]);
     days.shell.run(STATUS).ok();
+}
+
+#[test]
+fn another_jobs_rows_of_the_same_date_are_only_possible_leftovers() {
+    let days = Days::new(&CLUSTER, "regions");
+    let run = |region: &str, ids: &[&str], flags: &str| {
+        days.shell.parquet(&format!("{region}/dt=2024-01-01/0"), &[("id", texts(ids)), ("v", texts(ids))]);
+        days.on(1, &format!("{RUN} '${{region}}/dt=${{dt}}' --var region={region} {flags}"))
+    };
+    run("us", &["u"], "").ok();
+    run("eu", &["e"], "").ok();
+    run("eu", &["e", "f"], "--again").fails(1, &["u: possible leftover", "another job's row"]);
+    days.on(1, &format!("{RUN} '${{region}}/dt=${{dt}}' --var region=eu --accept-unplaced")).ok();
+    days.on(1, &format!("{VERIFY} '${{region}}/dt=${{dt}}' --var region=eu --whole-table")).ok();
+}
+
+#[test]
+fn a_repaired_row_and_the_entries_of_a_day_that_is_now_empty_are_leftovers_too() {
+    let days = Days::new(&CLUSTER, "emptied");
+    days.write_job("table.timestamp = 'now'", true);
+    days.export(1, &["a 1"]);
+    days.on(1, RUN).ok();
+    CLUSTER.ask(&["truncate", "emptied"]);
+    days.on(1, &format!("{VERIFY} --repair")).ok();
+    days.shell.run("rm in/*/0").ok();
+    days.on(1, &format!("{RUN} --again --allow-empty")).fails(1, &["a: leftover"]);
+    days.delete("a", now());
+    days.on(1, &format!("{RUN} --allow-empty")).fails(1, &["oa: leftover"]);
+}
+
+#[test]
+fn a_cluster_that_does_not_answer_is_neither_forgotten_nor_taken_for_checked() {
+    let days = Days::new(&CLUSTER, "unreached");
+    days.export(1, &["a 1"]);
+    days.on(1, RUN).ok();
+    // Bound and never listening.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let down = format!("{}/hbase", socket.local_addr().unwrap());
+    days.shell.write("down.toml", days.shell.read("job.toml").replace(&CLUSTER.conf, &format!("zk://{down}")));
+    let run = "hfilegen run --job down.toml --work job.work";
+    days.on(1, run).fails(3, &["on primary"]);
+    assert_eq!(days.stages(""), ["verified"]);
+    days.on(1, &format!("{VERIFY} --cluster primary --cluster zk://{down} --repair")).fails(3, &["does not answer"]);
+
+    let file = "job.work/unreached/2024-01-01.json";
+    let mut receipt: Value = days.shell.read(file).parse().unwrap();
+    receipt["clusters"] = json!([receipt["clusters"][0]]);
+    receipt["clusters"][0]["address"] = down.into();
+    days.shell.forge(file, receipt);
+    days.on(1, run).ok();
+    days.on(1, &format!("{run} --again")).fails(3, &["on primary"]);
+}
+
+#[test]
+fn a_job_that_no_longer_states_now_does_not_keep_it() {
+    let days = Days::new(&CLUSTER, "unstated");
+    days.export(1, &["a 1"]);
+    days.on(1, &format!("{RUN} --timestamp now --staging here")).fails(2, &["local folder"]);
+    days.on(1, RUN).ok();
+    assert_eq!(days.timestamps(), [FIRST_DAY]);
 }

@@ -84,9 +84,7 @@ pub fn report(Built { manifest, rows_per_region, sort, findings }: &Built, out: 
     let tables =
         manifest.tables.iter().zip(rows_per_region).map(|(table, rows)| describe_table(&mut text, table, rows));
     let tables: Vec<Value> = tables.collect::<Result<_>>()?;
-    if source.empty_files > 0 {
-        writeln!(text, "Skipped {} of zero bytes", count(source.empty_files, "file"))?;
-    }
+    source.skipped.iter().try_for_each(|skipped| writeln!(text, "Skipped: {skipped}"))?;
     let rejects = (manifest.tables[0].rows.rejected > 0).then(|| out.join(REJECTS).to_string());
     rejects.iter().try_for_each(|rejects| writeln!(text, "The rejected rows are in {rejects}"))?;
     writeln!(text, "Built {out}")?;
@@ -98,6 +96,7 @@ pub fn report(Built { manifest, rows_per_region, sort, findings }: &Built, out: 
         "timestamp": manifest.job.timestamp,
         "source_files": source.files.len(),
         "empty_files": source.empty_files,
+        "skipped": source.skipped,
         "tables": tables,
         "totals": manifest.totals,
         "rejects": rejects,

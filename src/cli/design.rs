@@ -35,7 +35,9 @@ impl InitFlags {
         self.source.apply(&mut spec);
         let export = Export::scan(spec.scan_options()?, &context.storage, &context.terminal)?;
         if export.files.is_empty() {
-            return Err(export.no_rows().into());
+            return Err(
+                Error::setting(export.options.inputs.join(", "), "it has no files to take the columns from").into()
+            );
         }
         let job_file = starter_job_file(&export);
         let columns: Vec<_> =

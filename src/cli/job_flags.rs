@@ -74,7 +74,7 @@ pub struct SourceFlags {
     /// Names for files whose columns are _col0, _col1 and so on
     #[arg(long, value_name = "A,B,...", value_delimiter = ',', value_parser = trimmed)]
     column_names: Vec<String>,
-    /// Widen a column, or give a partition column a type
+    /// Widen or convert a column, or give a partition column a type
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = name_and_type)]
     types: Vec<(String, ColumnType)>,
     /// Take a column that some files lack as NULL there

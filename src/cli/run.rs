@@ -181,10 +181,7 @@ fn report(outcomes: &[Outcome]) -> Result<Report> {
                 .iter()
                 .filter(|record| !record.is_dropped)
                 .try_for_each(|record| describe(&mut text, receipt, record))?;
-            receipt.job.source.skipped.iter().try_for_each(|skipped| writeln!(text, "  Skipped {skipped}"))?;
-            if receipt.job.source.empty_files > 0 {
-                writeln!(text, "  Skipped {} of zero bytes", count(receipt.job.source.empty_files, "file"))?;
-            }
+            receipt.job.source.skipped.iter().try_for_each(|skipped| writeln!(text, "  Skipped: {skipped}"))?;
             writeln!(text, "  The receipt is {receipt_file}")?;
         }
         let to_json = |ClusterRecord { cluster, error, .. }: &ClusterRecord| json!({ "name": cluster.name, "stage": receipt.proof_on(cluster, None), "error": error });

@@ -58,10 +58,6 @@ pub(crate) struct Query {
     pub times: Option<Range<i64>>,
     /// With delete markers and what they hide.
     pub is_raw: bool,
-    /// In place of the newest cell of each column.
-    pub has_all_versions: bool,
-    /// Every value comes empty. A raw query then has all versions.
-    pub is_key_only: bool,
     /// Of a scan, in place of [`REPLY_BYTES`].
     pub reply_bytes: Option<usize>,
     /// For a scan that the caller can do without.
@@ -75,18 +71,6 @@ impl Query {
 
     pub(super) fn attributes(&self) -> Vec<proto::Pair> {
         self.is_raw.then(|| proto::Pair { name: b"_raw_".into(), value: vec![0xff] }).into_iter().collect()
-    }
-
-    pub(super) fn filter(&self) -> Option<proto::Pair> {
-        // The value is the filter's own message: `len_as_val = false`.
-        let key_only =
-            || proto::Pair { name: b"org.apache.hadoop.hbase.filter.KeyOnlyFilter".into(), value: vec![8, 0] };
-        self.is_key_only.then(key_only)
-    }
-
-    pub(super) fn max_versions(&self) -> Option<u32> {
-        // Behind a filter, a server counts a marker as a version, and would leave out what follows it.
-        (self.has_all_versions || (self.is_raw && self.is_key_only)).then_some(i32::MAX as u32)
     }
 
     pub(super) fn time_range(&self) -> Option<proto::TimeRange> {
@@ -185,9 +169,9 @@ impl TableClient<'_> {
                     row: key.to_vec(),
                     column: query.columns(),
                     attribute: query.attributes(),
-                    filter: query.filter(),
+
                     time_range: query.time_range(),
-                    max_versions: query.max_versions(),
+
                     cache_blocks: false,
                 };
                 let in_region = rest

@@ -169,9 +169,7 @@ messages! {
         row: Vec<u8> = [bytes, required, tag = 1],
         column: Vec<Column> = [message, repeated, tag = 2],
         attribute: Vec<Pair> = [message, repeated, tag = 3],
-        filter: Option<Pair> = [message, optional, tag = 4],
         time_range: Option<TimeRange> = [message, optional, tag = 5],
-        max_versions: Option<u32> = [uint32, optional, tag = 6],
         cache_blocks: bool = [bool, required, tag = 7],
     }
     MutationProto {
@@ -203,9 +201,7 @@ messages! {
         attribute: Vec<Pair> = [message, repeated, tag = 2],
         start_row: Vec<u8> = [bytes, required, tag = 3],
         stop_row: Vec<u8> = [bytes, required, tag = 4],
-        filter: Option<Pair> = [message, optional, tag = 5],
         time_range: Option<TimeRange> = [message, optional, tag = 6],
-        max_versions: Option<u32> = [uint32, optional, tag = 7],
         cache_blocks: bool = [bool, required, tag = 8],
         max_result_size: u64 = [uint64, required, tag = 10],
         read_type: i32 = [int32, required, tag = 23],

@@ -49,9 +49,9 @@ fn opening(region: &Region, range: &KeyRange, query: &Query, rows: u32) -> ScanR
         attribute: query.attributes(),
         start_row: range.start.to_vec(),
         stop_row: range.end.to_vec(),
-        filter: query.filter(),
+
         time_range: query.time_range(),
-        max_versions: query.max_versions(),
+
         cache_blocks: false,
         // The server counts what cells take in its own memory, which is about twice what it sends.
         max_result_size: 2 * query.reply_bytes.unwrap_or(REPLY_BYTES) as u64,

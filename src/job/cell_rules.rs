@@ -2,7 +2,7 @@
 //!
 //! It takes the job apart field by field, so a new field does not compile until it is put on one side or the other.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{CellRule, CellValue, Family, Job, OnDuplicate, OnNull, Role, Table, TableName, Timestamp};
 use crate::mapping::{Template, Term};
@@ -155,19 +155,23 @@ impl Job {
         columns.map(|column| (column.name.as_str(), form(&column.name, column.kind))).collect()
     }
 
+    pub(crate) fn column_types(&self) -> HashMap<&str, ColumnType> {
+        self.source.columns.iter().map(|column| (column.name.as_str(), column.kind)).collect()
+    }
+
     /// A column that `other` stores in another form and this job does not declare, with its type here and there.
     pub(crate) fn undeclared_type_change(&self, other: &Self) -> Option<(&str, ColumnType, ColumnType)> {
         // The other export's types, as this job would use them.
         let mut as_other = self.clone();
-        let kind_in =
-            |job: &Self, name: &str| job.source.columns.iter().find(|column| column.name == name).map(|it| it.kind);
+        let kinds = other.column_types();
         for column in as_other.source.columns.iter_mut().filter(|column| column.kind != ColumnType::Void) {
-            column.kind = kind_in(other, &column.name).filter(|kind| *kind != ColumnType::Void).unwrap_or(column.kind);
+            column.kind =
+                kinds.get(&*column.name).copied().filter(|kind| *kind != ColumnType::Void).unwrap_or(column.kind);
         }
         let forms = as_other.stored_forms();
         let is_changed =
             |(name, form): &(&str, ColumnType)| forms[name] != *form && !self.source.options.types.contains_key(*name);
         let (name, _) = self.stored_forms().into_iter().find(is_changed)?;
-        Some((name, kind_in(self, name)?, kind_in(other, name)?))
+        Some((name, self.column_types()[name], *kinds.get(name)?))
     }
 }

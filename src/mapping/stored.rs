@@ -25,6 +25,7 @@ impl<'j> StoredColumn<'j> {
     /// Each source column that the table stores, once.
     pub fn all(job: &'j Job, table: usize) -> Vec<Self> {
         let mut columns: Vec<Self> = Vec::new();
+        let mut kinds = job.column_types();
         for (position, (_, cell)) in job.tables[table].cells().enumerate() {
             let (rules, in_json): (&[CellRule], _) = if let CellValue::Json(members) = &cell.value {
                 (members, true)
@@ -33,11 +34,10 @@ impl<'j> StoredColumn<'j> {
             };
             for rule in rules {
                 if let CellValue::Column(name) = &rule.value
-                    && let Some(column) = job.source.columns.iter().find(|column| column.name == *name)
-                    && columns.iter().all(|known| known.name != name)
+                    && let Some(kind) = kinds.remove(name.as_str())
                 {
                     let member = in_json.then_some(rule.qualifier.as_str());
-                    columns.push(Self { name, kind: column.kind, position, is_binary: rule.binary, member });
+                    columns.push(Self { name, kind, position, is_binary: rule.binary, member });
                 }
             }
         }

@@ -272,15 +272,6 @@ impl Export {
         self.files.iter().map(|file| file.rows).sum()
     }
 
-    /// The error for an export that has none.
-    pub fn no_rows(&self) -> Error {
-        let which = if self.options.filter.is_some() { " that match --where" } else { "" };
-        Error::export(
-            self.options.inputs.join(", "),
-            format!("it has no rows{which}. If that is right, use --allow-empty"),
-        )
-    }
-
     pub(crate) fn zone(&self) -> Zone {
         self.zone.clone().unwrap_or(Zone::UNKNOWN)
     }

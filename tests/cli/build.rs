@@ -141,6 +141,12 @@ fn upload_quotes_the_command_that_it_prints() {
 #[test]
 fn a_manifest_of_every_released_version_opens() {
     let shell = Shell::new();
-    shell.run(r#"hfilegen upload "$FIXTURES/build-v1" staged; diff -r "$FIXTURES/build-v1" staged"#).ok();
+    for build in ["build-v2", "build-v1"] {
+        shell
+            .run(&format!(
+                r#"rm -rf staged; hfilegen upload "$FIXTURES/{build}" staged; diff -r "$FIXTURES/{build}" staged"#
+            ))
+            .ok();
+    }
     shell.run(r#"sed -i 's/"format_version": 1/"format_version": 99/' staged/manifest.json; hfilegen upload staged other"#).fails(2, &["version 99"]);
 }

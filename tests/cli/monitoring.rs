@@ -38,11 +38,13 @@ fn an_upload_is_no_quicker_than_its_bandwidth() {
 
 #[test]
 fn receipts_of_every_released_version_open() {
-    let shown =
-        Shell::new().run(r#"hfilegen status --work "$FIXTURES/work-v1" --json"#).fails(1, &["from 2024-01-17"]).json();
-    let dates = shown["tables"][0]["dates"].as_array().unwrap();
-    let stages: Vec<_> = dates.iter().map(|date| (date["rows"].as_u64(), date["stages"][0].as_str())).collect();
-    assert_eq!(stages, [(Some(20), Some("verified")), (Some(30), Some("verified")), (Some(40), Some("sampled"))]);
+    for (fixture, last_stage, code) in [("work-v1", "sampled", 1), ("work-v2", "verified", 0)] {
+        let shown = Shell::new().run(&format!(r#"hfilegen status --work "$FIXTURES/{fixture}" --json"#));
+        let dates = shown.json()["tables"][0]["dates"].as_array().unwrap().clone();
+        let stages: Vec<_> =
+            dates.iter().map(|date| (date["rows"].as_u64().unwrap(), date["stages"][0].as_str().unwrap())).collect();
+        assert_eq!((shown.code, stages), (code, vec![(20, "verified"), (30, "verified"), (40, last_stage)]));
+    }
 }
 
 #[test]

@@ -94,13 +94,15 @@ fn what_only_all_shares_together_show_still_stops_the_build() {
 
 #[test]
 fn tasks_of_every_released_version_can_be_finished() {
-    let shell = Shell::new();
-    shell.run(r#"cp -r "$FIXTURES/shards-v1" .out.shards"#).ok();
-    for tasks in [["merge-0", "merge-1"], ["index-0", "index-1"]] {
-        work(&shell, &tasks.map(String::from));
+    for (fixture, flags) in [("shards-v1", "--timestamp $TIME"), ("shards-v2", "--exclude biz_no")] {
+        let shell = Shell::new();
+        shell.run(&format!(r#"cp -r "$FIXTURES/{fixture}" .out.shards"#)).ok();
+        for tasks in [["merge-0", "merge-1"], ["index-0", "index-1"]] {
+            work(&shell, &tasks.map(String::from));
+        }
+        shell.run("hfilegen shard join out").ok();
+        let job = r#"--job "$FIXTURES/orders.toml" --var dt=2024-01-15 --where 'id < 7000000040' --on-duplicate last"#;
+        shell.run(&format!("hfilegen build {job} {flags} --out whole")).ok();
+        assert_same_lines(&shell.cells("out"), &shell.cells("whole"), fixture);
     }
-    shell.run("hfilegen shard join out").ok();
-    let job = r#"--job "$FIXTURES/orders.toml" --var dt=2024-01-15 --where 'id < 7000000040' --timestamp $TIME"#;
-    shell.run(&format!("hfilegen build {job} --on-duplicate last --out whole")).ok();
-    assert_same_lines(&shell.cells("out"), &shell.cells("whole"), "the stored tasks");
 }

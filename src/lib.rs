@@ -6,7 +6,8 @@
 //!
 //! ```no_run
 //! use hfilegen::build::{Resources, build};
-//! use hfilegen::job::{JobSpec, Target};
+//! use hfilegen::job::JobSpec;
+//! use hfilegen::resolve::Target;
 //! use hfilegen::storage::Storage;
 //! use hfilegen::Silent;
 //!
@@ -18,42 +19,27 @@
 //! # Ok::<(), hfilegen::Error>(())
 //! ```
 
+pub mod artifact;
 pub mod build;
-mod diff;
-mod error;
-pub mod get;
-pub mod hbase;
-pub mod inspect;
+mod commands;
 pub mod job;
-mod json_lines;
-pub mod load;
-pub mod mapping;
+mod mapping;
 pub mod plan;
-mod progress;
 pub mod regions;
-#[cfg(feature = "registry")]
-pub mod registry;
+pub mod resolve;
 mod resources;
-pub mod run;
-pub mod shard;
-pub mod size;
+pub mod row;
 pub mod sort;
 pub mod source;
-pub mod storage;
-mod threads;
-pub mod upload;
+mod stored;
 mod value;
 mod vars;
-pub mod verify;
-mod versioned;
-mod words;
 
-pub use diff::KeyDigest;
-pub use error::{Error, Fault, Origin, Result};
-pub use mapping::KeyTemplate;
-pub use progress::{Progress, Silent, Unit};
+pub use commands::*;
+pub use hfilegen_base::{Binary, Error, Fault, Origin, Progress, Result, Silent, Text, Unit, Words, size};
+use hfilegen_base::{in_parallel, join, lock, read_text};
+pub use hfilegen_fs as storage;
+pub use hfilegen_hbase as hbase;
+pub use mapping::{INDEX_SEPARATOR, KeyTemplate};
+pub use stored::KeyDigest;
 pub use value::{ColumnType, Zone};
-pub use words::{Binary, Text};
-
-use threads::{in_parallel, join, lock};
-use words::read_text;

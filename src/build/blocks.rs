@@ -11,7 +11,7 @@ use hfile_format::{BlockEncoder, DataBlock, WriterOptions};
 use rayon::prelude::*;
 
 use crate::lock;
-use crate::mapping::{Layout, Row};
+use crate::row::{Layout, Row};
 
 /// The bytes of blocks that each thread makes before they are passed on; it bounds their memory.
 const BYTES_PER_TURN: usize = 4 << 20;

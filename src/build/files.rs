@@ -11,13 +11,12 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 use hfile_format::{FileAssembler, FileSummary};
 
 use super::blocks::{BlockMaker, Placed};
-use super::{FamilyManifest, FileManifest, HashingWriter, RowStream};
+use crate::artifact::{FamilyManifest, FileManifest, HashingWriter};
 use crate::job::{Job, Table};
-use crate::mapping::{Layout, Row};
 use crate::regions::region_of;
+use crate::row::{Layout, Row, RowStream};
 use crate::storage::Place;
-use crate::words::Binary;
-use crate::{Error, Progress, Result, join};
+use crate::{Binary, Error, Progress, Result, join};
 
 /// HDFS takes half a second to close a file, nearly all of it waiting. Lanes share these, but have four at least.
 const CLOSING_AT_ONCE: usize = 16;

@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::files::write_lane;
-use super::{KeyCheck, RowSet, RowStream, SortedRows, TablePart, share_of};
-use crate::mapping::Row;
+use super::{KeyCheck, RowSet, SortedRows, TablePart, share_of};
 use crate::regions::KeyRange;
+use crate::row::{Row, RowStream};
 use crate::storage::Place;
 use crate::{Error, Progress, Result};
 

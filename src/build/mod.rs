@@ -1,13 +1,10 @@
 //! A job into HFiles and a manifest, which appear by one rename or not at all.
 
 mod blocks;
-mod digest;
-mod file_rows;
 mod files;
 mod fill;
 mod intake;
 mod lanes;
-mod manifest;
 mod part;
 mod row_set;
 mod rows;
@@ -16,25 +13,21 @@ mod totals;
 use serde::Serialize;
 
 pub use crate::resources::Resources;
-pub(crate) use digest::HashingWriter;
-use digest::digest_of;
-pub(crate) use file_rows::FileRows;
-pub use file_rows::open_hfile;
 pub use files::{TableFiles, write_table};
 pub use fill::sort_rows;
 pub(crate) use fill::{fill, sort_some_rows};
 pub(crate) use intake::Intake;
-pub use manifest::{FamilyManifest, FileManifest, MANIFEST, Manifest, REJECTS, RowCounts, TableManifest};
 pub(crate) use part::{TablePart, share_of};
 pub(crate) use row_set::RowSet;
 pub(crate) use rows::{REJECTS_TABLE, record_range};
-pub use rows::{RowStream, SortedRows, TableRows};
+pub use rows::{SortedRows, TableRows};
 pub(crate) use totals::Sum;
 use totals::Totals;
 
+use crate::artifact::{MANIFEST, Manifest, REJECTS, TableManifest};
 use crate::job::Job;
-use crate::mapping::Row;
 use crate::plan::{Finding, findings_after_build, findings_before_build};
+use crate::row::Row;
 use crate::sort::SortStats;
 use crate::storage::{Place, Storage, is_within};
 use crate::{Error, Progress, Result, Unit};

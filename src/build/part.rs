@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FamilyManifest, RowCounts};
+use crate::artifact::{FamilyManifest, RowCounts};
 
 /// What was written of neighbouring regions. It is part of the tasks' stored format.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -6,26 +6,21 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::{Intake, RowCounts, RowSet};
+use super::{Intake, RowSet};
+use crate::artifact::RowCounts;
 use crate::job::{CellValue, Job, OnDuplicate, Role, Timestamp};
-use crate::mapping::{Mapping, Row, RowDigest, TieLayout};
+use crate::mapping::{Mapping, TieLayout};
 use crate::regions::KeyRange;
+use crate::row::{Row, RowDigest, RowStream};
 use crate::sort::{Merge, Record, SortStats, Sorted, Sorter};
 use crate::storage::Place;
-use crate::words::Binary;
-use crate::{Error, Progress, Result, Silent};
+use crate::{Binary, Error, Progress, Result, Silent};
 
 /// The table number of the records that hold bad rows.
 pub(crate) const REJECTS_TABLE: u8 = u8::MAX;
 
 /// Says from a table's number and a key whether that row is needed.
 pub(super) type KeyFilter<'a> = &'a (dyn Fn(usize, &[u8]) -> bool + Sync);
-
-/// Rows in the order of their keys, each key once, a batch at a time.
-pub trait RowStream: Send {
-    /// A batch may be empty. Gives `None` at the end.
-    fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>>;
-}
 
 /// All of a job's rows, sorted. Any table and any key range can be read, any number of times.
 pub struct SortedRows<'j> {

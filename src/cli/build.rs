@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
-use hfilegen::build::{Built, KeyCheck, REJECTS, Resources, TableManifest, build_checked};
+use hfilegen::artifact::{REJECTS, TableManifest};
+use hfilegen::build::{Built, KeyCheck, Resources, build_checked};
 use hfilegen::regions::skew;
 use hfilegen::size::Size;
 use hfilegen::storage::Place;

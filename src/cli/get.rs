@@ -70,7 +70,7 @@ impl GetFlags {
                 if is_unique {
                     KeyRange::of_row(&key)
                 } else {
-                    KeyRange::of_prefix(&[&key, &[hfilegen::mapping::INDEX_SEPARATOR][..]].concat())
+                    KeyRange::of_prefix(&[&key, &[hfilegen::INDEX_SEPARATOR][..]].concat())
                 }
             }
             (_, _, start, stop) => KeyRange { start: start.unwrap_or_default(), end: stop.unwrap_or_default() },

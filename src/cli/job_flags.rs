@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hfilegen::build::MANIFEST;
-use hfilegen::hbase::resolve_for;
+use hfilegen::artifact::MANIFEST;
 use hfilegen::job::{
     AllowEmpty, BloomName, Codec, Day, EncodingName, FamilySpec, Framing, Job, JobSpec, OnDuplicate, OnNull,
 };
+use hfilegen::resolve::resolve_for;
 use hfilegen::size::Size;
 use hfilegen::source::Calendar;
 use hfilegen::storage::Place;

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use hfilegen::Error;
-use hfilegen::build::{Manifest, Resources};
-use hfilegen::job::Dates;
-use hfilegen::job::JobSpec;
+use hfilegen::artifact::Manifest;
+use hfilegen::build::Resources;
+use hfilegen::job::{Dates, JobSpec};
 use hfilegen::shard::{Shards, Task};
 use hfilegen::storage::Place;
 use serde_json::json;

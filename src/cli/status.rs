@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
-use hfilegen::run::{ClusterId, DateStatus, Dates, SeriesStatus, Status};
+use hfilegen::job::Dates;
+use hfilegen::run::{ClusterId, DateStatus, SeriesStatus, Status};
 use hfilegen::{Fault, Progress};
 use indicatif::HumanCount;
 use serde_json::json;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use hfilegen::build::Manifest;
+use hfilegen::artifact::Manifest;
 use hfilegen::size::Size;
 use hfilegen::upload::{UploadOptions, completebulkload_commands, shell_word, upload};
 use serde_json::json;

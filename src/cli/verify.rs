@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
-use hfilegen::build::{Manifest, Resources};
+use hfilegen::artifact::Manifest;
+use hfilegen::build::Resources;
 use hfilegen::run::Recheck;
 use hfilegen::verify::{LiveOptions, LoadHistory, Repair, TableVerdict, Verified, verify_build, verify_tables};
 use hfilegen::{Error, Fault, Text};

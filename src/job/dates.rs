@@ -3,13 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
+use hfilegen_base::stored_as_text;
 use jiff::civil::Date;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::JobSpec;
 use crate::vars::{fill_in_var, var_names};
-use crate::words::stored_as_text;
 use crate::{Error, Progress, Result};
 
 const SPELLINGS: [&str; 3] = ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"];
@@ -129,8 +129,8 @@ impl<'de> Deserialize<'de> for AllowEmpty {
 #[derive(Clone, Debug)]
 pub struct DateSource {
     pub day: Day,
-    pub(super) path: Vec<String>,
-    pub(super) filter: Option<String>,
+    pub(crate) path: Vec<String>,
+    pub(crate) filter: Option<String>,
 }
 
 impl JobSpec {

@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use hfilegen_base::unknown_name;
 use serde::{Deserialize, Deserializer};
 
 use super::settings::{BloomName, Codec, EncodingName, Framing};
-use super::{AllowEmpty, DateSource, DefaultTimestamp, OnDuplicate, OnNull};
-use crate::error::unknown_name;
+use super::{AllowEmpty, DateSource, DefaultTimestamp, MANIFEST, OnDuplicate, OnNull, REJECTS, TableName};
 use crate::size::Size;
-use crate::source::Calendar;
+use crate::source::{Calendar, ScanOptions};
 use crate::value::{ColumnType, Zone};
 use crate::vars::{expand_vars, var_names};
-use crate::words::Text;
-use crate::{Error, Result};
+use crate::{Error, Result, Text};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -186,8 +185,57 @@ impl JobSpec {
         Ok(Self { vars, ..toml::from_str(text).map_err(explain)? })
     }
 
+    /// The table's name, then those of its indexes.
+    pub fn table_names(&self) -> Result<Vec<TableName>> {
+        let main = ("--table", self.table.name.as_deref().unwrap_or("table"));
+        let indexes = self.index.iter().map(|index| ("index.name", index.name.as_str()));
+        let mut names: Vec<TableName> = Vec::new();
+        for (setting, name) in [main].into_iter().chain(indexes) {
+            let name: TableName =
+                self.expand(setting, name)?.parse().map_err(|problem| Error::setting(setting, problem))?;
+            let clashes = |other: &TableName| other.folder() == name.folder() || other.parts() == name.parts();
+            if names.iter().any(clashes) || [MANIFEST, REJECTS].contains(&name.folder().as_str()) {
+                return Err(Error::setting(setting, format!("the name `{name}` is taken within this job")));
+            }
+            names.push(name);
+        }
+        Ok(names)
+    }
+
+    pub fn index_position(&self, name: &str) -> Result<usize> {
+        let names: Vec<String> = self.table_names()?[1..].iter().map(TableName::to_string).collect();
+        let unknown =
+            || Error::setting("--index", hfilegen_base::unknown_name("index", name, names.iter().map(String::as_str)));
+        names.iter().position(|known| known == name).ok_or_else(unknown)
+    }
+
+    pub(crate) fn declared_types(&self) -> BTreeMap<String, ColumnType> {
+        self.source.types.iter().map(|(name, kind)| (name.to_lowercase(), *kind)).collect()
+    }
+
+    pub fn scan_options(&self) -> Result<ScanOptions> {
+        let source = self.source.clone();
+        let expand = |path: &String| {
+            // Beside a glob, a variable's own * or [ must stay text.
+            let is_glob =
+                path.split("${").flat_map(|piece| piece.rsplit('}').next()).any(|text| text.contains(['*', '?', '[']));
+            let quote = if is_glob { globset::escape } else { |value: &str| value.into() };
+            expand_vars(path, &self.vars, quote).map_err(|problem| Error::setting("source.path", problem))
+        };
+        Ok(ScanOptions {
+            inputs: source.path.iter().map(expand).collect::<Result<_>>()?,
+            filter: source.filter,
+            vars: self.vars.clone(),
+            time_zone: source.time_zone,
+            calendar: source.calendar,
+            column_names: source.column_names,
+            types: source.types,
+            allow_missing_columns: source.allow_missing_columns,
+        })
+    }
+
     /// The table's, then those of its indexes.
-    pub(super) fn stated_splits(&self) -> impl Iterator<Item = &Option<String>> {
+    pub(crate) fn stated_splits(&self) -> impl Iterator<Item = &Option<String>> {
         [&self.table.splits].into_iter().chain(self.index.iter().map(|index| &index.splits))
     }
 

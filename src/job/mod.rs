@@ -1,37 +1,37 @@
-//! A job file and flags into one validated [`Job`].
+//! A job as data: a [`JobSpec`] as the user states it, and the [`Job`] that [`resolve`](crate::resolve) makes of it.
 
-mod batch;
-mod cell_rules;
-mod change;
 mod dates;
-mod families;
 mod file;
 mod file_layout;
-mod names;
-mod resolve;
 mod settings;
 mod starter;
 mod timestamp;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use change::Change;
 pub(crate) use dates::choosing_vars;
 pub use dates::{AllowEmpty, DateSource, Dates, Day, Span};
 pub use file::{ClusterSpec, FamilySpec, IndexSpec, JobSpec, ResourcesSpec, SourceSpec, TableSpec};
 pub(crate) use file_layout::FileLayout;
-pub use names::TableName;
-pub(crate) use names::check_family_name;
-pub(crate) use resolve::{INDEX_QUALIFIER, no_rows};
-pub use resolve::{LiveFamily, LiveTable, Target};
+pub use hfilegen_base::TableName;
+pub(crate) use hfilegen_base::check_family_name;
 pub use settings::{BloomName, Codec, EncodingName, FileSettings, Framing};
 pub use starter::starter_job_file;
 pub use timestamp::{DateTimestamp, DefaultTimestamp, Timestamp};
 
+use hfilegen_base::word_enum;
+
 use crate::source::Export;
-use crate::words::{Binary, word_enum};
+use crate::value::ColumnType;
+use crate::{Binary, Error};
+
+/// The qualifier under which an index holds the row's key.
+pub(crate) const INDEX_QUALIFIER: &str = "rowkey";
+/// These two lie in a build beside its tables, so no table can have their names.
+pub const MANIFEST: &str = "manifest.json";
+pub const REJECTS: &str = "rejects.jsonl";
 
 /// Everything that decides a build's cells and files. Nothing in it is looked up again,
 /// so a retry or another machine that is handed it does the same work.
@@ -145,6 +145,10 @@ impl Job {
         self.on_duplicate != OnDuplicate::Fail && self.tables.len() > 1
     }
 
+    pub(crate) fn column_types(&self) -> HashMap<&str, ColumnType> {
+        self.source.columns.iter().map(|column| (column.name.as_str(), column.kind)).collect()
+    }
+
     /// `None` where a column gives each row its own.
     pub fn newest_timestamp(&self) -> Option<i64> {
         self.timestamp.values().into_iter().max()
@@ -154,6 +158,16 @@ impl Job {
     pub(crate) fn files_created_at(&self) -> i64 {
         self.newest_timestamp().unwrap_or(self.started_at)
     }
+}
+
+/// The error for an export that has none.
+pub(crate) fn no_rows(source: &Export, days: &[Day]) -> Error {
+    let which = if source.options.filter.is_some() { " that match --where" } else { "" };
+    let dates: Vec<String> = days.iter().map(Day::to_string).collect();
+    let dates = if dates.is_empty() { String::new() } else { format!("={}", dates.join(",")) };
+    let problem =
+        format!("it has no rows{which}. If that is right, and the export is not just late, use --allow-empty{dates}");
+    Error::export(source.options.inputs.join(", "), problem)
 }
 
 impl Table {

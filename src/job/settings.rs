@@ -1,11 +1,11 @@
 //! How a family's files are written.
 
 use hfile_format::{Bloom, Compression, Encoding, WriterOptions, ZstdFraming};
+use hfilegen_base::word_enum;
 use serde::{Deserialize, Serialize};
 
 use super::FamilySpec;
 use crate::size::{KIB, MIB, Size};
-use crate::words::word_enum;
 
 word_enum! {
     Codec, "codec" { None = "none", Gz = "gz" | "gzip", Snappy = "snappy", Lz4 = "lz4", Zstd = "zstd" }

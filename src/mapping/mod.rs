@@ -5,7 +5,6 @@ mod functions;
 mod key;
 mod lossy_key;
 mod pack;
-mod row;
 mod stored;
 mod template;
 #[cfg(test)]
@@ -18,8 +17,6 @@ pub(crate) use functions::Output;
 pub use key::KeyTemplate;
 pub(crate) use lossy_key::refuse_lossy_key;
 pub(crate) use pack::{RecordSink, TieLayout};
-pub use row::{Layout, Row, RowBuf};
-pub(crate) use row::{RowDigest, push_value};
 pub(crate) use stored::StoredColumn;
 pub(crate) use template::{Template, Term};
 pub(crate) use timestamp::{check_timestamp, plausible_millis};

@@ -2,15 +2,15 @@
 //!
 //! A record's key is the table's number and the rowkey. Its tie-break puts the duplicate that
 //! wins first, and ends in the row's position in the export and, if a key has columns that no cell
-//! holds, a fingerprint of those. Its payload is a [`Row`](super::Row).
+//! holds, a fingerprint of those. Its payload is a [`Row`](crate::row::Row).
 
 use hfile_format::copy_short;
 
 use super::expression::{Expr, Scope};
-use super::row::{TIMESTAMP_LEN, packed_len, put_value};
 use super::{Mapped, Mapping};
 use crate::Result;
 use crate::job::{OnDuplicate, Timestamp};
+use crate::row::{TIMESTAMP_LEN, packed_len, put_value};
 use crate::sort::Record;
 use crate::source::Batch;
 use crate::value::{BytesBuilder, Column, ColumnType, put_ordered};

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use base64::Engine;
 use serde_json::value::RawValue;
 
-use super::Row;
+use crate::Binary;
 use crate::job::{CellRule, CellValue, Job};
+use crate::row::Row;
 use crate::value::{Column, ColumnType, DAY, Zone, java_bytes_to_text, parse_decimal};
-use crate::words::Binary;
 
 #[derive(Clone)]
 pub(crate) struct StoredColumn<'j> {

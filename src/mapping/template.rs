@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
+use hfilegen_base::unknown_name;
+
 use super::functions::{FUNCTIONS, Function, Output};
-use crate::error::unknown_name;
 
 const MAX_LEN: usize = 16 << 10;
 const MAX_DEPTH: usize = 32;

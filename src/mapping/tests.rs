@@ -1,6 +1,6 @@
 use super::KeyTemplate;
+use crate::Binary;
 use crate::source::ScanOptions;
-use crate::words::Binary;
 
 const VALUES: [(&str, &str, &str); 6] = [
     ("s", "string", "abc"),

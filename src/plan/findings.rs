@@ -9,13 +9,13 @@ use serde::Serialize;
 use super::Plan;
 use super::key_shape::KeyShape;
 use super::sample::KeySample;
-use crate::build::Manifest;
+use crate::Binary;
+use crate::artifact::Manifest;
 use crate::job::{Job, OnDuplicate, Role, Table};
 use crate::regions::{region_of, skew};
 use crate::resources::Resources;
 use crate::size::Size;
 use crate::storage::{Place, free_space};
-use crate::words::Binary;
 
 /// `completebulkload` refuses more for one family of one region.
 const MAX_FILES_PER_REGION: u64 = 32;

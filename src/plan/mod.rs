@@ -46,7 +46,7 @@ pub struct TablePlan {
     pub bytes: u64,
     pub rows_per_region: Vec<u64>,
     pub skew: f64,
-    pub sample_keys: Vec<crate::words::Binary>,
+    pub sample_keys: Vec<crate::Binary>,
     /// Left out of JSON, which ends up in logs and holds no values.
     #[serde(skip)]
     pub sample_rows: Vec<SampleRow>,

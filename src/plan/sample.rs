@@ -6,14 +6,14 @@ use std::sync::{Mutex, PoisonError};
 use hfile_format::{Cell, CellKind, Key, Writer};
 
 use crate::job::Job;
-use crate::mapping::{Binder, Expr, Layout, Mapped, Mapping, Row, Scope, Template, Term};
+use crate::mapping::{Binder, Expr, Mapped, Mapping, Scope, Template, Term};
 use crate::resources::Resources;
+use crate::row::{Layout, Row};
 use crate::size::MIB;
 use crate::sort::Record;
 use crate::source::{Batch, PLACES, Reader, Sampling};
 use crate::storage::Storage;
-use crate::words::Binary;
-use crate::{Error, Origin, Progress, Result, Unit, lock};
+use crate::{Binary, Error, Origin, Progress, Result, Unit, lock};
 
 /// Enough that chance leaves the fullest region within about a tenth of the mean.
 const KEYS_PER_REGION: usize = 2000;

@@ -2,12 +2,11 @@
 
 mod splits;
 
-use serde::{Deserialize, Serialize};
-
+pub use hfilegen_base::KeyRange;
 pub use splits::{MAX_REGIONS, Splits, splits_file_line};
 
+use crate::Binary;
 use crate::size::Size;
-use crate::words::Binary;
 
 /// The number of the region that holds `key`, given where each but the first starts.
 pub fn region_of(splits: &[Binary], key: &[u8]) -> usize {
@@ -55,43 +54,4 @@ pub fn regions_for(servers_and_cpus: Option<(u32, u32)>, final_and_region_size: 
 pub fn skew(rows_per_region: &[u64]) -> f64 {
     let (most, total) = (rows_per_region.iter().max().unwrap_or(&0), rows_per_region.iter().sum::<u64>());
     if total == 0 { 1.0 } else { *most as f64 * rows_per_region.len() as f64 / total as f64 }
-}
-
-/// Rowkeys from `start` up to, but not including, `end`. As in HBase, an empty bound is open.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct KeyRange {
-    pub start: Binary,
-    pub end: Binary,
-}
-
-impl KeyRange {
-    pub const ALL: Self = Self { start: Binary(Vec::new()), end: Binary(Vec::new()) };
-
-    /// The least key that sorts after `key`.
-    pub fn after(key: &[u8]) -> Binary {
-        // No key can be longer than the limit, and HBase refuses a bound that is.
-        if key.len() < hfile_format::MAX_ROW_LEN { Binary([key, &[0]].concat()) } else { Self::of_prefix(key).end }
-    }
-
-    /// Of the regions with these numbers, given where each but the first starts.
-    pub(crate) fn of_regions(splits: &[Binary], regions: &std::ops::Range<u64>) -> Self {
-        if regions.is_empty() {
-            return Self { start: Self::after(b""), end: Self::after(b"") };
-        }
-        let start_of = |region: u64| splits.get((region as usize).wrapping_sub(1)).cloned().unwrap_or_default();
-        Self { start: start_of(regions.start), end: start_of(regions.end) }
-    }
-
-    pub fn of_row(key: &[u8]) -> Self {
-        Self { start: Binary(key.into()), end: Self::after(key) }
-    }
-
-    pub fn of_prefix(prefix: &[u8]) -> Self {
-        let end = prefix.iter().rposition(|&byte| byte < 0xff).map(|at| [&prefix[..at], &[prefix[at] + 1]].concat());
-        Self { start: Binary(prefix.into()), end: Binary(end.unwrap_or_default()) }
-    }
-
-    pub fn contains(&self, key: &[u8]) -> bool {
-        *self.start <= *key && (self.end.is_empty() || *key < *self.end)
-    }
 }

@@ -5,8 +5,7 @@ use std::str::FromStr;
 
 use hfile_format::MAX_ROW_LEN;
 
-use crate::words::Binary;
-use crate::{Error, Result};
+use crate::{Binary, Error, Result};
 
 pub const MAX_REGIONS: usize = 1_000_000;
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use hfilegen_base::unknown_name;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
@@ -12,7 +13,6 @@ use super::footer::Footer;
 use super::listing::{Found, Listing, peek};
 use super::partition::Partition;
 use super::schema::{FileFacts, Schema};
-use crate::error::unknown_name;
 use crate::size::MIB;
 use crate::storage::Storage;
 use crate::value::{Column, ColumnType, Zone};

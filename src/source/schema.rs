@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use hfilegen_base::unknown_name;
+
 use super::export::{ExportColumn, ExportFile, ScanOptions};
 use super::footer::Footer;
 use super::listing::{Found, not_a_plain_table};
-use crate::error::unknown_name;
 use crate::value::{ColumnType, Zone};
 use crate::{Error, Result};
 

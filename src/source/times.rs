@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use hfilegen_base::word_enum;
+
 use crate::value::{Civil, Column, ColumnType, DAY, RowFaults, SECOND, Zone, days_from_civil, split_seconds};
-use crate::words::word_enum;
 
 /// 1582-10-15, from which the two calendars agree.
 const FIRST_GREGORIAN_DAY: i64 = -141_427;

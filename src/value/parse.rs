@@ -1,20 +1,10 @@
 //! Text to values: literals in a predicate, partition folders, and values typed on the command line.
 
+pub(crate) use hfilegen_base::parse_decimal;
+
 use super::cast::rescale;
 use super::time::parse_offset;
 use super::{Civil, Column, ColumnType, DAY, Data, SECOND, Zone, days_from_civil};
-
-/// The digits and the scale of a plain decimal such as `-12.50`.
-pub(crate) fn parse_decimal(text: &str) -> Option<(i128, u8)> {
-    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    if whole.len() + fraction.len() == 0 || fraction.len() > ColumnType::MAX_PRECISION.into() {
-        return None;
-    }
-    let push = |sum: i128, digit: char| sum.checked_mul(10)?.checked_add(digit.to_digit(10)?.into());
-    let digits = whole.chars().chain(fraction.chars()).try_fold(0, push)?;
-    Some((if text.starts_with('-') { -digits } else { digits }, fraction.len() as u8))
-}
 
 /// A date or a time as someone wrote it.
 #[derive(Debug, PartialEq)]

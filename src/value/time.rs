@@ -73,6 +73,8 @@ pub struct Zone {
     rules: TimeZone,
 }
 
+hfilegen_base::stored_as_text!(Zone);
+
 /// Java's three-letter names, which files carry though they are ambiguous to people.
 const JAVA_SHORT_NAMES: &str = "ACT Australia/Darwin AET Australia/Sydney AGT America/Argentina/Buenos_Aires \
     ART Africa/Cairo AST America/Anchorage BET America/Sao_Paulo BST Asia/Dhaka CAT Africa/Harare \

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::unknown_name;
+use hfilegen_base::unknown_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ColumnType {
@@ -146,3 +146,5 @@ impl FromStr for ColumnType {
         known.map(|(_, kind)| *kind).ok_or_else(|| unknown_name("type", text, NAMES.map(|(name, _)| name)))
     }
 }
+
+hfilegen_base::stored_as_text!(ColumnType);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use hfilegen::build::{Resources, build, sort_rows, write_table};
-use hfilegen::job::{Job, JobSpec, Target};
+use hfilegen::job::{Job, JobSpec};
 use hfilegen::regions::{KeyRange, region_of};
+use hfilegen::resolve::Target;
 use hfilegen::sort::SortSizes;
 use hfilegen::storage::Storage;
 use hfilegen::{Binary, Silent};

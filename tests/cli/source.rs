@@ -1,7 +1,8 @@
 //! Finding an export's files, and refusing the exports that are not safe to load.
 
 use hfilegen::build::{Resources, build};
-use hfilegen::job::{JobSpec, Target};
+use hfilegen::job::JobSpec;
+use hfilegen::resolve::Target;
 use hfilegen::storage::Storage;
 use hfilegen::{Fault, Progress, Silent, Unit};
 

@@ -1,6 +1,6 @@
 //! What we store carries a checksum, and every released version of it opens.
 
-use hfilegen::build::Manifest;
+use hfilegen::artifact::Manifest;
 use hfilegen::run::Receipt;
 use hfilegen::storage::Storage;
 

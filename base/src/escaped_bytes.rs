@@ -1,0 +1,39 @@
+//! Keys and values as text.
+
+use std::fmt;
+use std::str::FromStr;
+
+crate::stored_as_text!(Binary);
+
+/// Bytes, written as the HBase shell shows them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Binary(pub Vec<u8>);
+
+impl fmt::Display for Binary {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&hfile_format::Escaped(&self.0).to_string())
+    }
+}
+
+impl FromStr for Binary {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bytes = hfile_format::unescape(text);
+        bytes.map(Self).ok_or_else(|| format!(r"in `{text}`, a backslash must start \xHH; a backslash itself is \x5C"))
+    }
+}
+
+impl std::ops::Deref for Binary {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl std::borrow::Borrow<[u8]> for Binary {
+    fn borrow(&self) -> &[u8] {
+        &self.0
+    }
+}

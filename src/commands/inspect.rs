@@ -1,0 +1,66 @@
+//! Finds and opens the HFiles under a path.
+
+use hfile_format::CheckReport;
+use rayon::prelude::*;
+
+use crate::artifact::{MANIFEST, REJECTS, open_hfile};
+use crate::storage::Place;
+use crate::{Error, Progress, Result, Unit};
+
+/// Deeper than a build, or a table in HBase's own folder.
+const MAX_DEPTH: usize = 8;
+
+/// The file at `place`, or those below it: folder by folder, and within a folder in the order of their keys.
+pub fn find_hfiles(place: &Place) -> Result<Vec<Place>> {
+    let entry = place.entry()?.ok_or_else(|| Error::setting(place, "there is no such file or folder"))?;
+    if !entry.is_folder {
+        return Ok(vec![place.clone()]);
+    }
+    let mut found = list_hfiles(place)?;
+    if found.is_empty() && place.join(MANIFEST).entry()?.is_none() {
+        return Err(Error::setting(place, "it holds no HFiles"));
+    }
+    for files in found.chunk_by_mut(|a, b| a.path().strip_suffix(a.name()) == b.path().strip_suffix(b.name())) {
+        // A file that does not open goes first, and is reported by whoever opens it next.
+        files.sort_by_cached_key(|place| Some(open_hfile(place).ok()?.first_key()?.row.to_vec()));
+    }
+    Ok(found)
+}
+
+/// The files below `folder` that HBase would take for HFiles.
+pub(crate) fn list_hfiles(folder: &Place) -> Result<Vec<Place>> {
+    let mut found = Vec::new();
+    collect(folder, 0, &mut found).map(|()| found)
+}
+
+fn collect(folder: &Place, depth: usize, found: &mut Vec<Place>) -> Result<()> {
+    let mut files = Vec::new();
+    for entry in folder.list()?.into_iter().filter(|entry| !entry.name.starts_with('.')) {
+        let place = folder.join(&entry.name);
+        if entry.is_folder && depth < MAX_DEPTH && entry.name != "recovered.edits" {
+            collect(&place, depth + 1, found)?;
+        } else if !entry.is_folder
+            && !entry.name.starts_with('_')
+            && ![MANIFEST, REJECTS].contains(&entry.name.as_str())
+        {
+            files.push(place);
+        }
+    }
+    found.append(&mut files);
+    Ok(())
+}
+
+/// Checks every file on all cores. A fault in one does not keep the others from being checked.
+pub fn check_files(files: &[Place], progress: &dyn Progress) -> Result<Vec<Result<CheckReport>>> {
+    let lens: Vec<u64> =
+        files.iter().map(|place| Ok(place.entry()?.map_or(0, |entry| entry.len))).collect::<Result<_>>()?;
+    progress.begin("checking", lens.iter().sum(), Unit::Bytes);
+    let check = |(place, &len): (&Place, &u64)| {
+        progress.check_interrupt()?;
+        let outcome =
+            open_hfile(place).and_then(|mut reader| reader.check().map_err(|cause| Error::hfile(place, cause)));
+        progress.advance(len);
+        Ok(outcome)
+    };
+    files.par_iter().zip(&lens).with_max_len(1).map(check).collect()
+}

@@ -1,0 +1,137 @@
+//! What can fail early does: the build, the staging folder, the tables, their families, and our access.
+
+use hfile_format::ZstdFraming;
+
+use super::access::{check_may_put, fit_table};
+use super::{Destination, Load, Method, OnExisting, Site};
+use crate::artifact::{FileManifest, open_hfile};
+use crate::job::Framing;
+use crate::resolve::{LiveTable, zstd_framing};
+use crate::storage::Place;
+use crate::{Error, Result, Unit, in_parallel};
+
+/// What a file of the build says of itself.
+struct FileFacts {
+    place: Place,
+    table: usize,
+    family: usize,
+    earliest_put: Option<i64>,
+    newest: i64,
+    zstd_framing: Option<ZstdFraming>,
+}
+
+impl Load<'_> {
+    /// The folder that holds the staged copy, or will; `None` if the servers read the build itself.
+    pub(super) fn staging_for(&self, destination: &Destination) -> Result<Option<Place>> {
+        if self.options.method != Method::BulkLoad || self.options.checks_only {
+            return Ok(None);
+        }
+        let Some(staging) = destination.usable_staging(self.build)? else { return Ok(None) };
+        let holds_the_build = staging.entry()?.is_some() && self.manifest.is_in(staging);
+        Ok(Some(if holds_the_build { staging.clone() } else { staging.join(&self.manifest.id()) }))
+    }
+
+    pub(super) fn take_turns(&self, site: &mut Site) -> Result<()> {
+        let mut names: Vec<_> = self.manifest.tables.iter().map(|table| &table.name).collect();
+        names.sort_by_key(|name| name.parts());
+        if self.options.takes_turns && !self.options.checks_only {
+            site.turns = names.into_iter().map(|name| site.cluster.take_turn(name)).collect::<Result<_>>()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_tables(&self, site: &mut Site) -> Result<()> {
+        let (job, files) = (&self.manifest.job, self.read_file_facts()?);
+        let fit = |table| fit_table(site.cluster, job, table, self.options.method, self.options.creates_tables);
+        let tables: Vec<Option<LiveTable>> = job.tables.iter().map(fit).collect::<Result<_>>()?;
+        site.exists = tables.iter().map(Option::is_some).collect();
+        let now = site.cluster.wait_until_past(files.iter().map(|file| file.newest).max().unwrap_or(0))?;
+        for (number, (table, live)) in job.tables.iter().zip(&tables).enumerate() {
+            let Some(live) = live else { continue };
+            let mut files = files.iter().filter(|file| file.table == number);
+            files.try_for_each(|file| self.check_family(file, live, site, now))?;
+            if self.options.method != Method::Puts {
+                let client = site.cluster.table(&table.name);
+                site.staging.as_ref().map_or(Ok(()), |staging| super::bulk::end_earlier_loads(&client, staging))?;
+                client.check_may_bulk_load()?;
+                // Puts and Deletes follow where the files alone do not replace a row.
+                if self.options.on_existing == OnExisting::Overwrite {
+                    check_may_put(site.cluster, table)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The staging folder, or else the files that the servers take from the build itself. Staging checks its copies.
+    pub(super) fn check_files(&self, site: &Site) -> Result<()> {
+        if self.options.method == Method::Puts || site.checked.iter().all(|table| table.needed.is_empty()) {
+            return Ok(());
+        }
+        if let Some(staging) = &site.staging {
+            return super::access::check_staging(staging);
+        }
+        let is_needed =
+            |(_, file): &(_, &FileManifest)| site.checked.iter().any(|table| table.needed.contains(&file.name));
+        let files: Vec<_> = self.manifest.files().filter(is_needed).collect();
+        self.progress.begin("checking the files", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
+        let check = |(folder, file): &(String, &FileManifest)| {
+            self.progress.check_interrupt()?;
+            file.check_digest(&self.build.join(folder).join(&file.name))?;
+            self.progress.advance(file.bytes);
+            Ok(())
+        };
+        in_parallel(&files, self.options.upload.parallel, check).map(drop)
+    }
+
+    /// Every later step finds a row's file by the manifest's key ranges, so each is held against its file here.
+    fn read_file_facts(&self) -> Result<Vec<FileFacts>> {
+        let mut files = Vec::new();
+        for (table, built) in self.manifest.tables.iter().enumerate() {
+            for (family, listed) in built.families.iter().enumerate() {
+                let folder = self.build.join(&built.name.folder()).join(&listed.name);
+                files.extend(listed.files.iter().map(|file| (table, family, folder.join(&file.name), file)));
+            }
+        }
+        in_parallel(&files, 8, |&(table, family, ref place, file)| {
+            let reader = open_hfile(place)?;
+            let rows = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| key.row));
+            if rows != [Some(&*file.first_row), Some(&*file.last_row)] || reader.trailer().cells != file.cells {
+                let problem = format!("{place} has other rows than the manifest says. Build again");
+                return Err(Error::damaged(self.build, problem));
+            }
+            let info = reader.file_info();
+            let (earliest_put, newest) = (info.earliest_put(), info.time_range().map_or(0, |(_, newest)| newest));
+            Ok(FileFacts {
+                place: place.clone(),
+                table,
+                family,
+                earliest_put,
+                newest,
+                zstd_framing: reader.zstd_framing(),
+            })
+        })
+    }
+
+    /// `now` is the cluster's time.
+    fn check_family(&self, file: &FileFacts, live: &LiveTable, site: &Site, now: i64) -> Result<()> {
+        let (table, by_puts) = (&self.manifest.tables[file.table], self.options.method == Method::Puts);
+        let family = &table.families[file.family].name;
+        let ttl = live.family(&table.name, family, by_puts)?.settings.ttl;
+        if ttl.zip(file.earliest_put).is_some_and(|(seconds, oldest)| oldest <= now - seconds as i64 * 1000) {
+            let problem = format!(
+                "it has cells older than the TTL of `{family}` on {}, which would be gone at once",
+                site.cluster.name
+            );
+            return Err(Error::export(&file.place, problem));
+        }
+        let wanted = zstd_framing(site.cluster).filter(|_| !by_puts);
+        let wanted =
+            wanted.map(|framing| if framing == Framing::HBase { ZstdFraming::HBase } else { ZstdFraming::Hadoop });
+        if file.zstd_framing.zip(wanted).is_some_and(|(found, wanted)| found != wanted) {
+            let problem = format!("{} reads the other one. Build again", site.cluster.name);
+            return Err(Error::setting("--zstd-framing", problem));
+        }
+        Ok(())
+    }
+}

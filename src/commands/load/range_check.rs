@@ -1,0 +1,235 @@
+//! The check of one key range: which of the build's rows to write, which to leave out, and which conflict.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use serde_json::json;
+
+use super::check::Checked;
+use super::{Load, OnExisting};
+use crate::hbase::{REPLY_BYTES, TableClient};
+use crate::regions::KeyRange;
+use crate::row::{Layout, Row, RowBuf, RowStream};
+use crate::storage::JsonLines;
+use crate::stored::{Comparison, Lookup, RawRow, Verdict, needs_restamp};
+use crate::{Binary, Error, Result, lock};
+
+/// Their keys are held in memory.
+const MAX_CONFLICTS: usize = 5_000_000;
+const CONFLICTS_SHOWN: usize = 5;
+
+/// How the table stands to one row of the build.
+enum State {
+    Absent,
+    /// It has the row's values. `is_older` if under an older timestamp.
+    Present {
+        is_older: bool,
+    },
+    /// It lacks the whole families of these cells.
+    Incomplete(Vec<usize>),
+    /// With the cells that have other values; none if the row was deleted. `is_hidden` if by something newer.
+    Conflict {
+        cells: Vec<usize>,
+        is_hidden: bool,
+    },
+    /// An index entry that is not there, for a row that is kept with other values.
+    OfKeptRow,
+}
+
+pub(super) struct RangeCheck<'a> {
+    pub load: &'a Load<'a>,
+    pub number: usize,
+    pub table: &'a TableClient<'a>,
+    pub exists: bool,
+    pub comparison: Comparison<'a>,
+    pub layouts: Vec<Layout<'a>>,
+    /// For each family, whether it has a TTL.
+    pub expires: Vec<bool>,
+    /// For an index, the rows of its table that will be left out.
+    pub kept: Option<&'a BTreeSet<Binary>>,
+    pub checked: &'a Mutex<Checked>,
+    pub backup: &'a JsonLines,
+}
+
+impl RangeCheck<'_> {
+    pub fn run(&self, range: &KeyRange) -> Result<()> {
+        let built = &self.load.manifest.tables[self.number];
+        let mut files = built.families.iter().flat_map(|family| family.files_in(range)).peekable();
+        if files.peek().is_none() {
+            return Ok(());
+        }
+        let is_empty =
+            !self.exists || self.table.scan(&mut Some(range.clone()), &self.comparison.raw_query(), 1)?.is_empty();
+        if self.kept.is_none() && is_empty {
+            lock(self.checked).needed.extend(files.map(|file| file.name.clone()));
+            return Ok(());
+        }
+        let (mut rows, mut lookup) =
+            (self.load.rows(self.number, range), Lookup::new(self.table, &self.comparison, REPLY_BYTES));
+        let mut expects_absent = true;
+        while let Some(batch) = rows.next_batch()? {
+            let mut states: Vec<State> = batch.iter().map(|&row| self.state(row, None, &RawRow::default())).collect();
+            if !is_empty {
+                self.look_up(&batch, &mut states, &mut lookup, &mut expects_absent)?;
+            }
+            self.record_conflicts(&batch, &states)?;
+            self.record_writes(&batch, &states);
+            self.load.progress.advance(batch.len() as u64);
+        }
+        Ok(())
+    }
+
+    /// One raw Get settles an absent key, and one lookup an equal row. So it starts with what most rows were so far.
+    fn look_up(
+        &self,
+        batch: &[Row],
+        states: &mut [State],
+        lookup: &mut Lookup,
+        expects_absent: &mut bool,
+    ) -> Result<()> {
+        const FIRST_PART: usize = 64;
+        let middle = batch.len().min(FIRST_PART);
+        for part in [0..middle, middle..batch.len()].into_iter().filter(|part| !part.is_empty()) {
+            let get_raw = |positions: &mut dyn Iterator<Item = usize>| {
+                self.comparison.get_raw(self.table, &positions.map(|at| batch[at].key).collect::<Vec<_>>())
+            };
+            let mut suspects: Vec<usize> = part.clone().collect();
+            if *expects_absent {
+                let mut raw = get_raw(&mut part.clone())?.into_iter();
+                suspects.retain(|_| raw.next().is_some_and(|raw| !raw.is_empty()));
+            }
+            let (rows, mut unmatched) = (Vec::from_iter(suspects.iter().map(|&at| batch[at])), Vec::new());
+            lookup.for_each(&rows, |at, stored| {
+                if self.comparison.verdict(rows[at], stored).is_match() {
+                    states[suspects[at]] = self.state(rows[at], stored, &RawRow::default());
+                } else {
+                    unmatched.push((suspects[at], stored.map(RowBuf::from)));
+                }
+                Ok(())
+            })?;
+            for ((at, stored), raw) in unmatched.iter().zip(get_raw(&mut unmatched.iter().map(|(at, _)| *at))?) {
+                states[*at] = self.state(batch[*at], stored.as_ref().map(RowBuf::row), &raw);
+            }
+            *expects_absent = 2 * states[part.clone()]
+                .iter()
+                .filter(|state| matches!(state, State::Absent | State::OfKeptRow))
+                .count()
+                > part.len();
+        }
+        Ok(())
+    }
+
+    fn state(&self, row: Row, stored: Option<Row>, raw: &RawRow) -> State {
+        let is_of_kept_row =
+            self.kept.is_some_and(|kept| self.comparison.pointer(row).is_some_and(|key| kept.contains(key)));
+        match self.comparison.verdict(row, stored) {
+            Verdict::Equal | Verdict::Same => State::Present {
+                is_older: !is_of_kept_row && stored.is_some_and(|stored| stored.timestamp() < row.timestamp()),
+            },
+            _ if is_of_kept_row => State::OfKeptRow,
+            Verdict::Different(cells) => State::Conflict { cells, is_hidden: raw.hides(row, stored) },
+            _ if !raw.is_empty() && raw.is_deleted(row, stored) => {
+                State::Conflict { cells: Vec::new(), is_hidden: raw.hides(row, stored) }
+            }
+            Verdict::Incomplete(cells) => State::Incomplete(cells),
+            Verdict::Missing => State::Absent,
+        }
+    }
+
+    /// A row that is there is not written again: an update that is still on its way could lose to the copy, and a Delete
+    /// of the newest version would uncover it. Only under a TTL is the newer timestamp the point of the load.
+    fn writes(&self, state: &State, family: usize) -> bool {
+        match state {
+            State::Absent => true,
+            State::Present { is_older } => *is_older && self.expires[family],
+            State::Incomplete(cells) => {
+                cells.iter().any(|&at| self.comparison.cells[at].0.name == self.layouts[family].family)
+            }
+            State::Conflict { .. } => self.overwrites(state),
+            State::OfKeptRow => false,
+        }
+    }
+
+    fn overwrites(&self, state: &State) -> bool {
+        let options = self.load.options;
+        options.on_existing == OnExisting::Overwrite
+            && matches!(state, State::Conflict { is_hidden, .. } if !(*is_hidden && options.keeps_newer))
+    }
+
+    fn record_writes(&self, batch: &[Row], states: &[State]) {
+        let span = KeyRange { start: Binary(batch[0].key.into()), end: KeyRange::after(batch[batch.len() - 1].key) };
+        for (number, family) in self.load.manifest.tables[self.number].families.iter().enumerate() {
+            let in_family =
+                batch.iter().zip(states).filter(|(row, _)| self.layouts[number].cells(**row).next().is_some());
+            let rows: Vec<(&[u8], bool)> =
+                in_family.map(|(row, state)| (row.key, !self.writes(state, number))).collect();
+            let (mut rest, mut checked) = (&rows[..], lock(self.checked));
+            for file in family.files_in(&span) {
+                let in_file;
+                (in_file, rest) = rest.split_at(rest.partition_point(|(key, _)| **key <= *file.last_row));
+                let has = |left_out: bool| in_file.iter().any(|row| row.1 == left_out).then(|| file.name.clone());
+                checked.needed.extend(has(false));
+                checked.with_rows_left_out.extend(has(true));
+                checked.left_out[number].add(in_file);
+            }
+        }
+    }
+
+    fn record_conflicts(&self, batch: &[Row], states: &[State]) -> Result<()> {
+        let (options, rows) = (self.load.options, batch.iter().map(|row| row.key).zip(states));
+        let keys = |is_wanted: &dyn Fn(&State) -> bool| -> Vec<&[u8]> {
+            rows.clone().filter(|(_, state)| is_wanted(state)).map(|(key, _)| key).collect()
+        };
+        let (conflicts, overwritten) =
+            (keys(&|state| matches!(state, State::Conflict { .. })), keys(&|state| self.overwrites(state)));
+        let hidden = keys(&|state| self.overwrites(state) && matches!(state, State::Conflict { is_hidden: true, .. }))
+            .first()
+            .copied();
+        if let Some(key) = hidden.filter(|_| !self.load.may_restamp()) {
+            return Err(needs_restamp(self.table, key));
+        }
+        if !options.checks_only {
+            self.save(&overwritten)?;
+        }
+
+        let mut checked = lock(self.checked);
+        checked.restamps |= hidden.is_some();
+        let report = &mut checked.report;
+        for state in states {
+            report.same += u64::from(matches!(state, State::Present { .. }));
+            let State::Conflict { cells, .. } = state else { continue };
+            report.conflicting += 1;
+            report.deleted += u64::from(cells.is_empty());
+            cells
+                .iter()
+                .for_each(|&cell| *report.conflicts_by_column.entry(self.comparison.cell_name(cell)).or_default() += 1);
+        }
+        report.first_conflicts.extend(conflicts.iter().take(CONFLICTS_SHOWN).map(|key| Binary(key.to_vec())));
+        report.first_conflicts.sort();
+        report.first_conflicts.truncate(CONFLICTS_SHOWN);
+
+        if options.on_existing != OnExisting::Fail {
+            let kept =
+                keys(&|state| matches!(state, State::Conflict { .. } | State::OfKeptRow) && !self.overwrites(state));
+            checked.kept.extend(kept.into_iter().map(|key| Binary(key.into())));
+            checked.overwritten.extend(overwritten.into_iter().map(|key| Binary(key.into())));
+        }
+        if checked.kept.len() + checked.overwritten.len() > MAX_CONFLICTS {
+            let problem = format!(
+                "over {MAX_CONFLICTS} rows exist with other values, the most that one load can handle. Load a part at a time"
+            );
+            return Err(Error::export(&self.table.name, problem));
+        }
+        Ok(())
+    }
+
+    fn save(&self, keys: &[&[u8]]) -> Result<()> {
+        let text = |bytes: &[u8]| Binary(bytes.into());
+        for stored in self.table.get(keys, &self.comparison.query())?.iter().flatten() {
+            let cell = |cell: hfile_format::Cell| json!({ "family": text(cell.key.family), "qualifier": text(cell.key.qualifier), "timestamp": cell.key.timestamp, "value": text(cell.value) });
+            let cells: Vec<_> = stored.cells().map(cell).collect();
+            self.backup.write(&json!({ "cluster": self.table.cluster.name, "table": self.table.name, "key": text(stored.key()), "cells": cells }))?;
+        }
+        Ok(())
+    }
+}

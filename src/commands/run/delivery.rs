@@ -1,0 +1,122 @@
+//! A batch on the clusters: trying them out, loading and verifying.
+
+use serde_json::json;
+
+use super::batch::{Batch, State};
+use super::{ClusterId, Run, Stage};
+use crate::artifact::Manifest;
+use crate::hbase::Cluster;
+use crate::load::{Announcement, Destination, LoadOptions, load_announcing, remove_staged};
+use crate::storage::is_within;
+use crate::verify::{LiveOptions, Repair, TableVerdict, verify_tables};
+use crate::{Error, Fault, Result};
+
+impl<'a> Batch<'a> {
+    fn destination<'c>(&self, cluster: &'c Cluster<'c>) -> Result<Destination<'c>> {
+        let Run { spec, dates, .. } = *self.run;
+        let spec = dates.zip(self.span).map_or_else(|| spec.clone(), |(dates, span)| dates.spec_on(spec, span.first));
+        Destination::of(cluster, &spec)
+    }
+
+    /// One that does not answer is left for the next run. One that refuses us stops all, before any work.
+    pub fn try_out_clusters(&self, state: &mut State) -> Result<()> {
+        let probe = format!(".hfilegen-probe-{:016x}", xxhash_rust::xxh3::xxh3_64(self.scratch().path().as_bytes()));
+        for (cluster, id) in state.clusters_where(Stage::needs_loading) {
+            let job = &state.receipt.job;
+            match self.destination(cluster)?.try_out(job, &self.build_folder(), self.run.load.creates_tables, &probe) {
+                Err(error) if error.fault() == Fault::Environment && !cluster.has_answered() => state.fail(id, error),
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn load(&self, manifest: &Manifest, state: &mut State) -> Result<()> {
+        let clusters = state.clusters_where(Stage::needs_loading);
+        let destinations = clusters.iter().map(|(cluster, _)| self.destination(cluster)).collect::<Result<Vec<_>>>()?;
+        let receipt = &mut state.receipt;
+        let keeps_newer = !receipt.replaced.is_empty() && receipt.job.has_default_timestamp && !self.run.load.restamps;
+        let announce = |Announcement { cluster, staged, restamps }: Announcement| {
+            // Only a copy that is named after the build is the load's own.
+            let staged = staged.filter(|staged| staged.name() == manifest.id()).map(ToString::to_string);
+            let record = receipt.record_of(&ClusterId::of(cluster));
+            record.has_restamped |= restamps;
+            if let Some(earlier) = record.staged.as_ref().filter(|earlier| Some(*earlier) != staged.as_ref()) {
+                remove_staged(cluster, manifest, earlier)?;
+            }
+            record.reach(Stage::Loading);
+            record.staged = staged;
+            self.save(receipt)
+        };
+        let options = LoadOptions { backup: self.new_file("overwritten"), keeps_newer, ..self.run.load.clone() };
+        let done =
+            load_announcing(&self.build_folder(), manifest, &destinations, &options, announce, self.run.progress)?;
+
+        for (number, ((cluster, id), load)) in clusters.into_iter().zip(done.clusters).enumerate() {
+            let record = state.receipt.record_of(id);
+            record.load = json!({ "tables": load.tables_by_name(), "backup": done.backup });
+            let finish = || {
+                record.staged.iter().try_for_each(|staged| remove_staged(cluster, manifest, staged))?;
+                record.note_kept(&load, &self.new_file(&format!("kept{number}")))?;
+                record.staged = None;
+                record.reach(Stage::Loaded);
+                Ok(())
+            };
+            let Some(mut error) = load.was_written.then(finish).and_then(Result::err).or(load.error) else { continue };
+            if let (Error::Damaged { file, .. } | Error::HFile { file, .. }, Fault::Data) = (&error, error.fault())
+                && is_within(file, self.scratch())
+            {
+                self.discard_work(self.span)?;
+                let problem = format!("{file} is damaged, so the build was dropped. Run again");
+                error = Error::io("load the build", std::io::Error::other(problem));
+            }
+            state.fail(id, error);
+        }
+        self.save(&state.receipt)
+    }
+
+    pub fn verify(&self, state: &mut State) -> Result<()> {
+        let Run { storage, resources, progress, sample, .. } = *self.run;
+        let clusters = state.clusters_where(|stage| !stage.needs_loading() && !self.is_enough(stage));
+        if clusters.is_empty() {
+            return Ok(());
+        }
+        let (clusters, ids): (Vec<&Cluster>, Vec<&ClusterId>) = clusters.into_iter().unzip();
+        let has_extra_rows = |id: &&ClusterId| state.receipt.record_on(id).is_some_and(|record| record.has_extra_rows);
+        let options = LiveOptions {
+            sample,
+            whole_table: sample.is_none() && ids.iter().any(has_extra_rows),
+            repair: Repair::Nothing,
+            takes_turns: false,
+            differences: self.new_file("differences"),
+            history: state.receipt.history(&self.series.folder, &ids)?,
+        };
+        let resources = resources.spilling_beside(&self.series.folder);
+        let found = verify_tables(&state.receipt.job, &clusters, &options, storage, &resources, progress)?;
+
+        for (id, place) in ids.into_iter().zip(found.places) {
+            if let Some(error) = place.error {
+                state.fail(id, error);
+                continue;
+            }
+            if sample.is_none() {
+                let digest = |table: &TableVerdict| (table.name.to_string(), table.key_digest.clone());
+                state.receipt.key_digests = place.tables.iter().map(digest).collect();
+            }
+            let record = state.receipt.record_of(id);
+            if let Some(error) = record.note_differences(&place, &options, found.differences.as_deref()) {
+                state.fail(id, error);
+            } else if sample.is_none() {
+                record.has_extra_rows = false;
+                record.reach(Stage::Verified);
+            } else if record.stage == Stage::Loaded {
+                record.reach(Stage::Sampled);
+            } else {
+                let problem =
+                    "a check has found differences, and a sample cannot show that they are gone. Run without it";
+                state.fail(id, Error::export(format_args!("--sample on {}", id.name), problem));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! Checks, build, upload, load and verify in one go, for a date or a range of them.
+//!
+//! Every step is noted in a receipt before the next begins, so a run can be killed anywhere and run again.
+
+mod batch;
+mod building;
+
+mod cluster_id;
+mod delivery;
+mod history;
+mod matching;
+mod next_command;
+mod precedent;
+mod receipt;
+mod recheck;
+mod series;
+mod status;
+
+use std::cell::RefCell;
+
+use jiff::ToSpan;
+
+pub use cluster_id::ClusterId;
+pub use receipt::{Attempt, BuiltTable, ClusterRecord, DateTotals, Receipt, Stage};
+pub use recheck::Recheck;
+pub use status::{DateStatus, SeriesStatus, Status};
+
+use self::batch::Batch;
+use self::series::Series;
+use crate::build::Resources;
+use crate::hbase::Cluster;
+use crate::job::{Dates, Day, JobSpec, Span};
+use crate::load::LoadOptions;
+use crate::storage::{Place, Storage};
+use crate::{Error, Progress, Result};
+
+/// Each date of a batch holds an open lock file.
+pub const MAX_BATCH_DAYS: u32 = 100;
+
+pub struct Run<'a> {
+    pub spec: &'a JobSpec,
+    pub dates: Option<&'a Dates>,
+    /// How many dates go into one load.
+    pub batch_days: u32,
+    /// A local folder.
+    pub work: &'a Place,
+    /// Those of the job, in its order.
+    pub clusters: &'a [Cluster<'a>],
+    /// Those that are left for a later run. The build is kept for them.
+    pub later_clusters: Vec<ClusterId>,
+    /// The names of clusters that earlier attempts had, and that no longer count.
+    pub dropped_clusters: &'a [String],
+    /// A build that was made elsewhere, in place of one of its own.
+    pub given_build: Option<Place>,
+    pub removes_given_build: bool,
+    /// How many tasks each wave of the build has; by default, it follows from the rows.
+    pub tasks: Option<usize>,
+    /// Its backup file is not used: each attempt has its own.
+    pub load: LoadOptions,
+    /// Verify only about so many rows.
+    pub sample: Option<u64>,
+    /// Whether dates that were loaded before are checked, loaded and verified again, from their export and job as they are now.
+    pub again: bool,
+    /// Whether the table may get another rowkey than its last load had.
+    pub allows_new_key: bool,
+    /// Whether rows may stay that have a corrected load's timestamp, and do not show whose they are.
+    pub accepts_unplaced: bool,
+    /// For the receipts. The time, the version and the overrides are filled in.
+    pub attempt: Attempt,
+    pub storage: &'a Storage,
+    pub resources: &'a Resources,
+    pub progress: &'a dyn Progress,
+}
+
+/// What became of one batch of dates.
+pub struct Outcome {
+    /// Its dates, or `undated`.
+    pub name: String,
+    pub receipt_file: Place,
+    /// `None` if it stopped before it had one.
+    pub receipt: Option<Receipt>,
+    /// Whether there was nothing left to do.
+    pub was_done: bool,
+    /// One at most for each cluster.
+    pub errors: Vec<Error>,
+}
+
+impl Run<'_> {
+    /// Takes the batches in order, and stops after the first that fails.
+    pub fn run(&self) -> Result<Vec<Outcome>> {
+        if !self.work.is_local() {
+            return Err(Error::setting("--work", "it must be a local folder, since it holds the lock"));
+        }
+        let mut named = self
+            .clusters
+            .iter()
+            .map(|cluster| &cluster.name)
+            .chain(self.later_clusters.iter().map(|cluster| &cluster.name));
+        if let Some(name) = named.find(|name| self.dropped_clusters.contains(name)) {
+            return Err(Error::setting("--drop-cluster", format!("the job still has {name}; take it out there first")));
+        }
+        let (ids, precedent) = (Vec::from_iter(self.clusters.iter().map(ClusterId::of)), RefCell::default());
+        let Some(dates) = self.dates else {
+            let series = Series::of(self.spec, None, self.work, self.storage)?;
+            let _locks = series.lock(None)?;
+            return Ok(vec![Batch::new(self, &series, None, &ids, &precedent).run()]);
+        };
+        let days = if self.given_build.is_some() { dates.span.dates().count() } else { self.batch_days as usize };
+        if !(1..=MAX_BATCH_DAYS as usize).contains(&days) {
+            return Err(Error::setting("--batch-days", format!("one load takes 1 to {MAX_BATCH_DAYS} dates")));
+        }
+        let (mut outcomes, mut first) = (Vec::<Outcome>::new(), dates.span.first);
+        while first <= dates.span.last && outcomes.last().is_none_or(|outcome| outcome.errors.is_empty()) {
+            let wanted = Span { first, last: dates.span.last.min(first.saturating_add((days as i64 - 1).days())) };
+            let series = Series::of(&dates.spec_on(self.spec, first), Some(&dates.var), self.work, self.storage)?;
+            let span = series.batch_within(wanted)?;
+            let _locks = series.lock(Some(span))?;
+            // Another run may have loaded some of them just before.
+            if series.batch_within(wanted)? == span {
+                outcomes.push(Batch::new(self, &series, Some(span), &ids, &precedent).run());
+                first = span.last.saturating_add(1.day());
+            }
+        }
+        Ok(outcomes)
+    }
+}

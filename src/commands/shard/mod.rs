@@ -1,0 +1,209 @@
+//! A build as waves of independent, repeatable tasks: for many machines, and for going on after a stop.
+//!
+//! Each sort task reads its share of the export and leaves sorted runs. Each merge task reads its
+//! regions' keys from all runs and writes their files. Joining moves those into one build.
+//!
+//! All of it lies in a hidden folder beside the build. An attempt at a task works in a folder of its
+//! own, and counts once `TASK.json` names that folder. So attempts may fail, overlap and be repeated.
+
+mod join;
+mod task;
+mod work;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use hfilegen_base::WithinStage;
+pub use task::Task;
+use task::Wave;
+
+use crate::artifact::{MANIFEST, Manifest};
+use crate::build::{Built, Resources, check_out};
+use crate::hbase::Cluster;
+use crate::job::{FileLayout, Job, JobSpec};
+use crate::mapping::Mapping;
+use crate::plan::findings_before_build;
+use crate::resolve::resolve_for;
+use crate::storage::{Place, Storage, is_within, versioned};
+use crate::{Error, Progress, Result, Unit};
+
+/// It covers the tasks' results, the runs' index and the layout of their records too.
+const FORMAT_VERSION: u32 = 2;
+const DIVISION: &str = "division.json";
+pub const MAX_TASKS: usize = 4096;
+
+/// How a job is divided.
+#[derive(Serialize, Deserialize)]
+struct Division {
+    format_version: u32,
+    /// Tells its results from those of any other division.
+    id: String,
+    /// In each wave, at most.
+    tasks: usize,
+    /// Where the runs go, if not with the rest.
+    run_folders: Vec<String>,
+    /// Format version 1 does not say.
+    #[serde(default)]
+    file_layout: Option<FileLayout>,
+    job: Job,
+}
+
+pub struct Shards<'s> {
+    out: Place,
+    folder: Place,
+    division: Division,
+    storage: &'s Storage,
+}
+
+fn folder_for(out: &Place) -> Place {
+    let name = match out.name() {
+        long if long.len() > 200 => format!("{:032x}", xxhash_rust::xxh3::xxh3_128(long.as_bytes())),
+        name => name.into(),
+    };
+    out.beside(&format!(".{name}.shards"))
+}
+
+fn own_folders(parents: &[PathBuf], id: &str, storage: &Storage) -> Result<Vec<String>> {
+    parents
+        .iter()
+        .map(|path| Ok(storage.place(&path.to_string_lossy())?.join(&format!("hfilegen-{id}")).to_string()))
+        .collect()
+}
+
+impl<'s> Shards<'s> {
+    /// Divides a job for many machines, or takes up its earlier division. Gives the waves of tasks that are left.
+    pub fn prepare(
+        spec: &JobSpec,
+        clusters: &[&Cluster],
+        out: &Place,
+        tasks: usize,
+        storage: &'s Storage,
+        progress: &dyn Progress,
+    ) -> Result<Vec<Vec<Task>>> {
+        let require_same = |earlier: &Job, problem: &str| {
+            spec.change_from(earlier, storage, progress)?.map_or(Ok(()), |change| Err(change.error(out, problem)))
+        };
+        if out.join(MANIFEST).entry()?.is_some() {
+            require_same(&Manifest::read(out)?.job, "since this was built. Remove it, or choose another folder")?;
+            return Ok(Vec::new());
+        }
+        if let Some(shards) = Self::open(out, storage)? {
+            require_same(shards.job(), "since its tasks were prepared. Drop them with `hfilegen shard discard`")?;
+            let layout = shards.division.file_layout.as_ref();
+            if shards.division.tasks == tasks && layout.is_none_or(|layout| *layout == spec.file_layout()) {
+                return shards.waves_left();
+            }
+        }
+        let job = resolve_for(spec, clusters, false, storage, progress)?;
+        findings_before_build(&job, out).iter().for_each(|finding| progress.warn(&finding.to_string()));
+        Self::create(job, spec.file_layout(), out, tasks, &[], storage)?.waves_left()
+    }
+
+    /// Divides `job` into so many `tasks` a wave, in place of any earlier division for `out`.
+    /// `run_folders` share the sorted runs, and every task must be able to reach them.
+    pub(crate) fn create(
+        job: Job,
+        file_layout: FileLayout,
+        out: &Place,
+        tasks: usize,
+        run_folders: &[PathBuf],
+        storage: &'s Storage,
+    ) -> Result<Self> {
+        if !(1..=MAX_TASKS).contains(&tasks) {
+            return Err(Error::setting("--tasks", format!("it must be from 1 to {MAX_TASKS}")));
+        }
+        check_out(&job, out)?;
+        Self::discard(out, storage)?;
+        let id = format!("{:016x}", fastrand::u64(..));
+        let run_folders = own_folders(run_folders, &id, storage)?;
+        let (folder, division) = (
+            folder_for(out),
+            Division { format_version: FORMAT_VERSION, id, tasks, run_folders, file_layout: Some(file_layout), job },
+        );
+        folder.create_folder()?;
+        folder.join(DIVISION).replace_with(&versioned::to_bytes(&division), "draft")?;
+        Ok(Self { out: out.clone(), folder, division, storage })
+    }
+
+    /// `None` if no build into `out` is under way.
+    pub fn open(out: &Place, storage: &'s Storage) -> Result<Option<Self>> {
+        let Some(shards) = Self::read(out, storage)? else { return Ok(None) };
+        // Version 1 sorted with a fingerprint too short to tell rows apart, so those tasks are done again.
+        let is_unsound =
+            shards.division.format_version == 1 && Mapping::new(shards.job())?.tie_layout().has_fingerprint();
+        Ok((!is_unsound).then_some(shards))
+    }
+
+    fn read(out: &Place, storage: &'s Storage) -> Result<Option<Self>> {
+        let folder = folder_for(out);
+        let division = versioned::read(&folder.join(DIVISION), FORMAT_VERSION, "Discard the tasks, and start again")?;
+        Ok(division.map(|division| Self { out: out.clone(), folder, division, storage }))
+    }
+
+    /// Removes all that tasks have left for `out`, but not a build that is there.
+    pub fn discard(out: &Place, storage: &Storage) -> Result<()> {
+        match Shards::read(out, storage) {
+            Ok(Some(shards)) => shards.run_folders()?.iter().try_for_each(Place::remove)?,
+            Ok(None) | Err(Error::Damaged { .. }) => {}
+            Err(other) => return Err(other),
+        }
+        // First, so that half a folder is never taken for tasks under way.
+        folder_for(out).join(DIVISION).remove()?;
+        folder_for(out).remove()
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.division.job
+    }
+
+    /// The tasks of one wave may run in any order or at once, when the waves before it are done.
+    fn waves_left(&self) -> Result<Vec<Vec<Task>>> {
+        let names: HashSet<String> = self.folder.list()?.into_iter().map(|entry| entry.name).collect();
+        let is_left = |task: &Task| !names.contains(self.result_place(*task).name());
+        let waves = Wave::ALL.into_iter().map(|wave| self.tasks_of(wave).into_iter().filter(is_left).collect());
+        Ok(waves.filter(|tasks: &Vec<Task>| !tasks.is_empty()).collect())
+    }
+
+    fn run_folders(&self) -> Result<Vec<Place>> {
+        match &self.division.run_folders[..] {
+            [] => Ok(vec![self.folder.join("runs")]),
+            urls => urls.iter().map(|url| self.storage.place(url)).collect(),
+        }
+    }
+
+    /// Whether sorting is unfinished, and its runs go elsewhere than into `folders`, as when a disk has filled up.
+    pub(crate) fn would_sort_outside(&self, folders: &[PathBuf]) -> Result<bool> {
+        let is_sorting = self.waves_left()?.first().is_some_and(|tasks| tasks[0].wave == Wave::Sort);
+        Ok(is_sorting && own_folders(folders, &self.division.id, self.storage)? != self.division.run_folders)
+    }
+
+    /// Whether `file` is something that the tasks have made.
+    pub(crate) fn holds(&self, file: &str) -> bool {
+        self.division.run_folders.iter().chain([&self.folder.to_string()]).any(|folder| is_within(file, folder))
+    }
+
+    /// Does the tasks that are not done yet, one after another, and joins them. Nobody else may be at work on them.
+    pub(crate) fn finish(&self, resources: &Resources, progress: &dyn Progress) -> Result<Built> {
+        for left in self.waves_left()? {
+            let wave = left[0].wave;
+            left.iter().try_for_each(|&task| self.remove_attempts(task))?;
+            progress.begin(
+                wave.stage(),
+                self.rows_in(wave)? * left.len() as u64 / self.tasks_of(wave).len() as u64,
+                Unit::Rows,
+            );
+            left.iter().try_for_each(|&task| self.work(task, resources, &WithinStage(progress)).map(drop))?;
+        }
+        self.join(progress)
+    }
+
+    /// What killed attempts have left would otherwise take room until the end.
+    fn remove_attempts(&self, task: Task) -> Result<()> {
+        for folder in self.run_folders()?.into_iter().chain([self.files_folder()]) {
+            folder.join(&task.to_string()).remove()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! Copies a build to a staging folder, which appears by one rename once every file has been read back.
+
+use std::io::{self, BufRead, Write};
+use std::time::Duration;
+
+use hfilegen_base::{Backoff, Pace};
+use serde::Serialize;
+
+use crate::artifact::{FileManifest, HashingWriter, MANIFEST, Manifest};
+use crate::storage::Place;
+use crate::{Error, Fault, Progress, Result, Unit, in_parallel};
+
+/// Where files are written until they are whole. HBase's loader skips folders that start with a dot.
+const INCOMING: &str = ".incoming";
+const ATTEMPTS: u32 = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct UploadOptions {
+    /// Files at once. Closing one can take half a second of waiting.
+    pub parallel: usize,
+    /// Bytes a second, for all files together.
+    pub max_bandwidth: Option<u64>,
+}
+
+impl Default for UploadOptions {
+    fn default() -> Self {
+        Self { parallel: 16, max_bandwidth: None }
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Uploaded {
+    pub files_sent: u64,
+    pub bytes_sent: u64,
+    /// Already there, and read back as right.
+    pub files_kept: u64,
+}
+
+/// Can be run again after any interruption, and then sends only what is missing or wrong.
+pub fn upload(
+    build: &Place,
+    manifest: &Manifest,
+    to: &Place,
+    options: UploadOptions,
+    progress: &dyn Progress,
+) -> Result<Uploaded> {
+    upload_some(build, manifest, to, &|_, _| true, options, progress)
+}
+
+/// Only the files that are wanted, which is asked with their table's number.
+pub(crate) fn upload_some(
+    build: &Place,
+    manifest: &Manifest,
+    to: &Place,
+    is_wanted: &dyn Fn(usize, &FileManifest) -> bool,
+    options: UploadOptions,
+    progress: &dyn Progress,
+) -> Result<Uploaded> {
+    manifest.check_sizes(build)?;
+    let numbers = manifest.tables.iter().enumerate().flat_map(|(number, table)| table.files().map(move |_| number));
+    let files: Vec<(String, &FileManifest)> = manifest
+        .files()
+        .zip(numbers)
+        .filter(|((_, file), table)| is_wanted(*table, file))
+        .map(|(file, _)| file)
+        .collect();
+    let is_published = !to.is_vacant()?;
+    if to.parent().is_none() || (is_published && !manifest.is_in(to)) {
+        return Err(Error::setting(
+            to,
+            "it holds something other than this build. Give a new folder, such as one below it",
+        ));
+    }
+    let folder = if is_published { to.clone() } else { hidden_folder(to, &manifest.id()) };
+    let incoming = folder.join(INCOMING);
+    incoming.create_folder()?;
+
+    progress.begin("uploading", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
+    let pace = Pace::default();
+    let were_sent = in_parallel(&files, options.parallel, |(within, file)| {
+        let copy = Copy {
+            from: build.join(within).join(&file.name),
+            folder: folder.join(within),
+            incoming: &incoming,
+            file,
+            pace: options.max_bandwidth.map(|rate| (&pace, rate)),
+            progress,
+        };
+        copy.with_retries()
+    })?;
+    if !is_published {
+        let draft = incoming.join(&format!("{:016x}", fastrand::u64(..)));
+        draft.write_all(&manifest.to_bytes())?;
+        draft.rename_to(&folder.join(MANIFEST))?;
+    }
+    incoming.remove()?;
+    if !is_published {
+        folder.rename_to(to)?;
+    }
+    let sent = || files.iter().zip(&were_sent).filter(|(_, was_sent)| **was_sent).map(|((_, file), _)| file.bytes);
+    Ok(Uploaded {
+        files_sent: sent().count() as u64,
+        bytes_sent: sent().sum(),
+        files_kept: (files.len() - sent().count()) as u64,
+    })
+}
+
+/// Named after the build's files, so that a second run finds what the first has sent, and no other build does.
+pub(crate) fn hidden_folder(to: &Place, build_id: &str) -> Place {
+    to.beside(&format!(".{:.100}.uploading-{build_id}", to.name()))
+}
+
+struct Copy<'a> {
+    from: Place,
+    folder: Place,
+    incoming: &'a Place,
+    file: &'a FileManifest,
+    /// With the bytes a second to keep to.
+    pace: Option<(&'a Pace, u64)>,
+    progress: &'a dyn Progress,
+}
+
+impl Copy<'_> {
+    /// Whether the file had to be sent.
+    fn with_retries(&self) -> Result<bool> {
+        let (mut attempt, mut reported) = (1, 0);
+        let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
+        loop {
+            match self.once(&mut reported) {
+                Err(error) if attempt < ATTEMPTS && is_worth_retrying(&error) => {
+                    self.progress.warn(&format!("{error}; trying again"))
+                }
+                outcome => return outcome,
+            }
+            backoff.wait(self.progress)?;
+            attempt += 1;
+        }
+    }
+
+    /// `reported` is how far any attempt has come, so that progress counts no byte twice.
+    fn once(&self, reported: &mut u64) -> Result<bool> {
+        let mut reach = |position: u64| {
+            self.progress.advance(position.saturating_sub(*reported));
+            *reported = position.max(*reported);
+            self.progress.check_interrupt()
+        };
+        reach(0)?;
+        let target = self.folder.join(&self.file.name);
+        let is_there = target.entry()?.is_some_and(|entry| entry.len == self.file.bytes);
+        if is_there && self.file.check_digest(&target).is_ok() {
+            return reach(self.file.bytes).map(|()| false);
+        }
+        // A new name each time: HDFS may still hold the lease of a failed attempt.
+        let draft = self.incoming.join(&format!("{:016x}", fastrand::u64(..)));
+        let (mut source, mut out, mut position) = (self.from.stream()?, HashingWriter::create(&draft)?, 0);
+        while let bytes @ [_, ..] = source.fill_buf().map_err(self.from.failed("read"))? {
+            // In small pieces, so that the files take turns evenly.
+            let len = self.pace.map_or(usize::MAX, |(_, rate)| rate.div_ceil(20) as usize).min(bytes.len());
+            self.pace.map_or(Ok(()), |(pace, rate)| self.progress.sleep_until(pace.book(len, rate)))?;
+            out.write_all(&bytes[..len]).map_err(draft.failed("write"))?;
+            source.consume(len);
+            position += len as u64;
+            reach(position)?;
+        }
+        self.file.check_against(&out.close(&draft)?, &self.from).or_else(|error| draft.remove().and(Err(error)))?;
+        self.folder.create_folder()?;
+        draft.rename_to(&target).map(|()| true)
+    }
+}
+
+fn is_worth_retrying(error: &Error) -> bool {
+    use io::ErrorKind::{PermissionDenied, QuotaExceeded, StorageFull};
+    match error {
+        Error::Io { cause, .. } if matches!(cause.kind(), PermissionDenied | QuotaExceeded | StorageFull) => false,
+        other => other.fault() == Fault::Environment && !matches!(other, Error::Interrupted),
+    }
+}
+
+/// `word` as one word of a shell command.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:=,@%+".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// The commands with which HBase's own tool loads a staged build, indexes last.
+pub fn completebulkload_commands(manifest: &Manifest, staged: &Place) -> Vec<String> {
+    let with_files = manifest.tables.iter().filter(|table| table.files().next().is_some());
+    let command = |table: &crate::artifact::TableManifest| {
+        let folder = shell_word(&staged.join(&table.name.folder()).to_string());
+        // Without that setting, a mistyped name would create a table.
+        format!("hbase completebulkload -Dcreate.table=no {folder} {}", shell_word(&table.name.to_string()))
+    };
+    with_files.map(command).collect()
+}

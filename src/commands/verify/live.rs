@@ -1,0 +1,143 @@
+//! The source against the live tables of each cluster, as the application would see them.
+
+use std::sync::Mutex;
+
+use hfilegen_base::WithinStage;
+
+use super::table_check::{TableCheck, Unmatched};
+use super::tally::Ledger;
+use super::{LoadHistory, Verified, VerifyReport};
+use crate::build::{Intake, Resources, sort_some_rows};
+use crate::hbase::{Cluster, REPLY_BYTES, Turn};
+use crate::job::Job;
+use crate::load::check_may_verify;
+use crate::size::MIB;
+use crate::storage::{JsonLines, Place, Storage};
+use crate::{Error, Fault, Progress, Result, Unit};
+
+/// Each region that is being read holds a window of the sorted source, and replies.
+const MEMORY_PER_REGION: usize = 64 * MIB;
+/// A sample is drawn by chance, and one of a few rows could come out empty.
+const MIN_SAMPLE: u64 = 20;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Repair {
+    Nothing,
+    Missing,
+    /// Also overwrites different and deleted rows, and deletes stale index entries.
+    All,
+}
+
+pub struct LiveOptions {
+    /// Check about so many rows of each table, not all.
+    pub sample: Option<u64>,
+    /// Scan the tables whole, for extra rows and stale index entries.
+    pub whole_table: bool,
+    pub repair: Repair,
+    /// Whether a repair waits for loads into the same tables.
+    pub takes_turns: bool,
+    /// A new file for the differences, should there be any.
+    pub differences: Place,
+    pub history: LoadHistory,
+}
+
+/// The job need not be the one that loaded the tables.
+pub fn verify_tables(
+    job: &Job,
+    clusters: &[&Cluster],
+    options: &LiveOptions,
+    storage: &Storage,
+    resources: &Resources,
+    progress: &dyn Progress,
+) -> Result<VerifyReport> {
+    let (log, repairs) = (JsonLines::new(&options.differences)?, options.repair > Repair::Nothing);
+    // A wrong name or a cluster that is down should not take a sort to find out.
+    let has_tables = |cluster: &Cluster| check_may_verify(cluster, job, repairs);
+    let mut places: Vec<Verified> = clusters
+        .iter()
+        .map(|cluster| Verified { name: cluster.name.clone(), tables: Vec::new(), error: has_tables(cluster).err() })
+        .collect();
+    // A repair may be replicated, so it must see every cluster.
+    let stops_all = |error: &mut Error| repairs || error.fault() == Fault::Usage;
+    if let Some(error) = places.iter_mut().find_map(|place| place.error.take_if(stops_all)) {
+        return Err(error);
+    }
+    if places.iter().all(|place| place.error.is_some()) {
+        return Ok(VerifyReport { places, rejected: 0, differences: None });
+    }
+
+    // By the key's hash, so that the rows of one key are all in or all out, and another sample has other rows.
+    let (share, seed) = (sampled_share(job, options.sample, storage, resources, progress)?, fastrand::u64(..));
+    let limit = (share * u64::MAX as f64) as u64;
+    let is_sampled = move |_: usize, key: &[u8]| xxhash_rust::xxh3::xxh3_64_with_seed(key, seed) <= limit;
+    // The servers' replies, and the rows made of them, need room beside the sorted source.
+    let regions_at_once = (resources.memory / MEMORY_PER_REGION).clamp(8, 32);
+    let for_replies = (resources.memory / 4).min(regions_at_once * 4 * REPLY_BYTES);
+    let resources = &Resources { memory: resources.memory - for_replies, ..resources.clone() };
+    let sorted = resources.run(|| {
+        let sorted = sort_some_rows(job, (share < 1.0).then_some(&is_sampled), storage, resources, progress)?;
+        sorted.find_all_losers(progress).map(|()| sorted)
+    })?;
+
+    let turns = if repairs && options.takes_turns { take_turns(job, clusters)? } else { Vec::new() };
+    let unmatched = Mutex::new(if share < 1.0 { Unmatched::Unknown } else { Unmatched::default() });
+    // A repaired entry may be replicated, so a repair first learns which rows differ on any cluster.
+    let middle = if repairs { 1 } else { job.tables.len() };
+    for numbers in [0..middle, middle..job.tables.len()].into_iter().filter(|numbers| !numbers.is_empty()) {
+        for (cluster, place) in clusters.iter().zip(&mut places).filter(|(_, place)| place.error.is_none()) {
+            let records = sorted.intake.records[numbers.clone()].iter().sum();
+            progress.begin(&format!("verifying {}", cluster.name), records, Unit::Rows);
+            let check = |number: usize| {
+                let name = &job.tables[number].name;
+                let check = TableCheck {
+                    job,
+                    number,
+                    sorted: &sorted,
+                    table: cluster.table(name),
+                    on_all_clusters: clusters.iter().map(|cluster| cluster.table(name)).collect(),
+                    ledger: Ledger::new(job, number, &cluster.name, &log),
+                    kept: options.history.kept.get(&cluster.name).and_then(|tables| tables.get(number)),
+                    unmatched: &unmatched,
+                    turns: &turns,
+                    regions_at_once,
+                    reply_bytes: for_replies / regions_at_once / 4,
+                    options,
+                    progress,
+                };
+                check.run().map(|verdict| place.tables.push(verdict))
+            };
+            place.error = numbers.clone().try_for_each(check).err();
+            if place.error.is_some() {
+                progress.fail_stage();
+                *crate::lock(&unmatched) = Unmatched::Unknown;
+            }
+        }
+    }
+    Ok(VerifyReport { places, rejected: sorted.intake.rejected, differences: log.close()? })
+}
+
+/// Of the rows that pass the predicate.
+fn sampled_share(
+    job: &Job,
+    sample: Option<u64>,
+    storage: &Storage,
+    resources: &Resources,
+    progress: &dyn Progress,
+) -> Result<f64> {
+    let Some(wanted) = sample else { return Ok(1.0) };
+    let mut rows = job.source.rows();
+    if job.source.options.filter.is_some() {
+        progress.begin("counting", rows, Unit::Rows);
+        rows = Intake::count(job, false, storage, resources, &WithinStage(progress))?.matched;
+    }
+    Ok(wanted.max(MIN_SAMPLE) as f64 / rows.max(1) as f64)
+}
+
+/// In the order in which loads take them.
+fn take_turns<'c>(job: &Job, clusters: &[&'c Cluster]) -> Result<Vec<Turn<'c>>> {
+    let by_id: std::collections::BTreeMap<&str, &Cluster> =
+        clusters.iter().map(|cluster| Ok((cluster.id()?, *cluster))).collect::<Result<_>>()?;
+    let mut names: Vec<_> = job.tables.iter().map(|table| &table.name).collect();
+    names.sort_by_key(|name| name.parts());
+    by_id.into_values().flat_map(|cluster| names.iter().map(move |name| cluster.take_turn(name))).collect()
+}

@@ -1,0 +1,106 @@
+//! Proves that a build, or a live table, holds the source's rows. The source is read afresh.
+
+mod extra;
+mod live;
+mod offline;
+mod placement;
+mod table_check;
+mod tally;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use serde::Serialize;
+
+pub use live::{LiveOptions, Repair, verify_tables};
+pub use offline::verify_build;
+
+use crate::job::{Job, TableName};
+use crate::{Binary, Error};
+
+/// What a receipt knows of the loads of a job's rows.
+#[derive(Default)]
+pub struct LoadHistory {
+    /// By cluster name, for each table: the keys that `--on-existing keep` left as they were.
+    pub(crate) kept: BTreeMap<String, Vec<BTreeSet<Binary>>>,
+    pub(crate) earlier: Vec<EarlierLoad>,
+    /// Whether another job loads the same partitions into the table, so that they do not show whose a row is.
+    pub(crate) is_shared: bool,
+    /// Whether a row of an earlier load's time that does not show whose it is may stay.
+    pub(crate) accepts_unplaced: bool,
+}
+
+/// A load of the same dates from another export or job, whose rows may still be there.
+pub(crate) struct EarlierLoad {
+    pub job: Job,
+    /// The timestamps that its cells may have.
+    pub times: Vec<Range<i64>>,
+    /// By table name, as far as it was verified: each [`TableVerdict::key_digest`].
+    pub key_digests: BTreeMap<String, String>,
+}
+
+impl EarlierLoad {
+    fn has_time(&self, timestamp: i64) -> bool {
+        self.times.iter().any(|times| times.contains(&timestamp))
+    }
+}
+
+/// Of one decimal column, exactly.
+#[derive(Debug, Default, Serialize)]
+pub struct ControlTotal {
+    pub source: String,
+    /// Of the rows under the source's keys, and of any extra ones that were found.
+    pub stored: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TableVerdict {
+    pub name: TableName,
+    pub matched: u64,
+    pub missing: u64,
+    pub different: u64,
+    /// Rows that the source does not have; in an index, stale entries. `None` if they were not looked for.
+    pub extra: Option<u64>,
+    /// Those that a corrected load has left behind.
+    pub leftovers: u64,
+    /// Those that have such a load's timestamp, and do not show whose they are.
+    pub possible_leftovers: u64,
+    /// Of the five above, how many were mended.
+    pub repaired: u64,
+    /// Of the mended rows' cells, those that took a higher timestamp than the job's.
+    pub cells_restamped: u64,
+    /// Rows that differ because their load was told to keep them.
+    pub kept: u64,
+    /// Rows that the source does not have, and that do not show which partition they are of.
+    pub unplaced: u64,
+    /// Equal for equal sets of source keys.
+    #[serde(skip)]
+    pub(crate) key_digest: String,
+    /// The first few, by key and column.
+    pub first_differences: Vec<String>,
+    pub totals: BTreeMap<String, ControlTotal>,
+}
+
+impl TableVerdict {
+    /// Those that still stand.
+    pub fn differences(&self) -> u64 {
+        self.missing + self.different + self.extra.unwrap_or(0) + self.leftovers + self.possible_leftovers
+            - self.repaired
+    }
+}
+
+/// What was found on one cluster, or in a build.
+pub struct Verified {
+    pub name: String,
+    pub tables: Vec<TableVerdict>,
+    /// What kept it from being checked to the end.
+    pub error: Option<Error>,
+}
+
+pub struct VerifyReport {
+    pub places: Vec<Verified>,
+    /// Bad rows of the source that `--max-rejects` set aside, and so are in no table.
+    pub rejected: u64,
+    /// The file that has every difference, if there are any.
+    pub differences: Option<String>,
+}

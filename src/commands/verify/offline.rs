@@ -1,0 +1,256 @@
+//! A build against its source, trusting neither the sort, nor the writer, nor the manifest's counts.
+//!
+//! Both sides are summed into digests that ignore order, one for each small key range. Only the
+//! ranges that differ, as those with duplicates do, are sorted and compared row by row.
+
+use std::sync::Mutex;
+
+use rayon::prelude::*;
+use serde_json::json;
+
+use super::tally::{Ledger, Surplus, Tally};
+use super::{Verified, VerifyReport};
+use crate::artifact::{MANIFEST, Manifest, open_hfile};
+use crate::build::{Intake, Resources, sort_some_rows};
+use crate::mapping::Mapping;
+use crate::regions::{KeyRange, KeySearch};
+use crate::row::{Row, RowDigest, RowStream};
+use crate::sort::Record;
+use crate::source::{Reader, Sampling};
+use crate::storage::{JsonLines, Place, Storage};
+use crate::stored::zip_streams;
+use crate::{Binary, Error, Progress, Result, Unit, lock};
+
+/// More ranges would sort fewer rows, and take more memory on each thread.
+const MAX_RANGES: u64 = 16_384;
+
+/// A table of the build, in ranges of rows.
+#[derive(Default)]
+struct Ranges {
+    /// Where each range starts; the first at the empty key.
+    starts: Vec<Binary>,
+    /// Of the rows in each.
+    summaries: Vec<(RowDigest, Tally)>,
+}
+
+impl Ranges {
+    fn span(&self, first: usize, last: usize) -> KeyRange {
+        KeyRange { start: self.starts[first].clone(), end: self.starts.get(last + 1).cloned().unwrap_or_default() }
+    }
+}
+
+/// `differences` is a new file for them, should there be any.
+pub fn verify_build(
+    build: &Place,
+    differences: &Place,
+    storage: &Storage,
+    resources: &Resources,
+    progress: &dyn Progress,
+) -> Result<VerifyReport> {
+    let (manifest, log, name) = (Manifest::read(build)?, JsonLines::new(differences)?, build.to_string());
+    let job = &manifest.job;
+    manifest.check_sizes(build)?;
+    check_no_other_files(build, &manifest)?;
+    job.source.check_unchanged(storage, progress)?;
+    let ledgers: Vec<Ledger> = (0..job.tables.len()).map(|table| Ledger::new(job, table, &name, &log)).collect();
+
+    let tables = resources.run(|| {
+        progress.begin("reading the build", manifest.tables.iter().map(|table| table.rows.written).sum(), Unit::Rows);
+        let ranges: Vec<Ranges> = ledgers
+            .iter()
+            .enumerate()
+            .map(|(table, ledger)| read_table(build, &manifest, table, ledger, progress))
+            .collect::<Result<_>>()?;
+        let searches: Vec<KeySearch> = ranges.iter().map(|ranges| KeySearch::new(&ranges.starts[1..])).collect();
+        let (in_source, counts_hold) = digest_source(&manifest, &searches, storage, resources, progress)?;
+
+        let has_other_digest = |table: usize, range: usize| ranges[table].summaries[range].0 != in_source[table][range];
+        // The source's digests include the index entries of duplicates that lose, so they would pass a build that kept them.
+        let may_have_losers =
+            job.has_losers_to_unindex() && (0..ranges[0].starts.len()).any(|range| has_other_digest(0, range));
+        let differs = |table: usize, range: usize| has_other_digest(table, range) || (table > 0 && may_have_losers);
+        let any_differs =
+            (0..ranges.len()).any(|table| (0..ranges[table].starts.len()).any(|range| differs(table, range)));
+        let is_wanted = |table: usize, key: &[u8]| differs(table, searches[table].region_of(key));
+        let sorted =
+            any_differs.then(|| sort_some_rows(job, Some(&is_wanted), storage, resources, progress)).transpose()?;
+
+        sorted.iter().try_for_each(|sorted| sorted.find_all_losers(progress))?;
+        let verify_table = |(table, ledger): (usize, &Ledger)| {
+            let (ranges, numbers): (_, Vec<usize>) = (&ranges[table], (0..ranges[table].starts.len()).collect());
+            let mut tally = ledger.tally();
+            for run in numbers.chunk_by(|&a, &b| differs(table, a) == differs(table, b)) {
+                let Some(sorted) = sorted.as_ref().filter(|_| differs(table, run[0])) else {
+                    tally = run.iter().map(|&range| ranges.summaries[range].1.clone()).fold(tally, Tally::merge);
+                    continue;
+                };
+                let span = ranges.span(run[0], run[run.len() - 1]);
+                let mut expected = sorted.rows(table, &span, progress)?.keeping_a_digest();
+                zip_streams(&mut expected, &mut manifest.rows(build, table, &span), |expected, stored| {
+                    compare(ledger, &mut tally, expected, stored)
+                })?;
+                if expected.digest() != run.iter().map(|&range| in_source[table][range]).sum() {
+                    return Err(Error::export(
+                        &name,
+                        "the sort did not give back the rows that it was given. This is a bug in hfilegen",
+                    ));
+                }
+            }
+            Ok(ledger.verdict(tally, true))
+        };
+        let tables = ledgers.iter().enumerate().map(verify_table).collect::<Result<Vec<_>>>()?;
+        let explained = tables.iter().any(|table| table.differences() > 0);
+        let as_listed = tables.iter().zip(&manifest.tables).all(|(found, listed)| found.matched == listed.rows.written);
+        if explained || (counts_hold && as_listed) {
+            Ok(tables)
+        } else {
+            Err(Error::damaged(build.join(MANIFEST), "its counts or totals are not those of the source"))
+        }
+    })?;
+    drop(ledgers);
+    let rejected = manifest.tables[0].rows.rejected;
+    Ok(VerifyReport { places: vec![Verified { name, tables, error: None }], rejected, differences: log.close()? })
+}
+
+/// In a build, unlike in a table, the timestamp and the partition columns must be right too.
+fn compare(ledger: &Ledger, tally: &mut Tally, expected: Option<Row>, stored: Option<Row>) -> Result<()> {
+    let Some(expected) = expected else {
+        return stored.map_or(Ok(()), |stored| ledger.surplus(tally, stored, Surplus::Extra));
+    };
+    if ledger.compare(tally, expected, stored, false)?.is_match() && stored != Some(expected) {
+        tally.matched -= 1;
+        let times = json!({ "source": expected.timestamp(), "stored": stored.map(Row::timestamp) });
+        ledger.different(
+            tally,
+            expected,
+            [("the timestamp or a partition column".into(), times)].into_iter().collect(),
+        )?;
+    }
+    Ok(())
+}
+
+/// `completebulkload` would load any file that lies there.
+fn check_no_other_files(build: &Place, manifest: &Manifest) -> Result<()> {
+    let listed: std::collections::HashSet<String> =
+        manifest.files().map(|(folder, file)| build.join(&folder).join(&file.name).to_string()).collect();
+    match crate::inspect::list_hfiles(build)?.iter().find(|place| {
+        place.parent().is_some_and(|folder| folder.path() != build.path()) && !listed.contains(&place.to_string())
+    }) {
+        Some(stray) => Err(Error::damaged(build, format!("{stray} is not in the manifest. Remove it"))),
+        None => Ok(()),
+    }
+}
+
+fn read_table(
+    build: &Place,
+    manifest: &Manifest,
+    table: usize,
+    ledger: &Ledger,
+    progress: &dyn Progress,
+) -> Result<Ranges> {
+    let built = &manifest.tables[table];
+    let files: Vec<_> =
+        built.families.iter().flat_map(|family| family.files.iter().map(|file| (&family.name, file))).collect();
+    // Parts that cut no file, so that one pass both checks the files and reads their rows.
+    let mut spans: Vec<_> = files.iter().map(|(_, file)| (&file.first_row, &file.last_row)).collect();
+    spans.sort();
+    let (mut starts, mut reached) = (vec![Binary::default()], None);
+    for (first, last) in spans {
+        starts.extend(reached.is_some_and(|reached| first > reached).then(|| first.clone()));
+        reached = reached.max(Some(last));
+    }
+    let parts = Ranges { starts, summaries: Vec::new() };
+    let rows_per_range = built.rows.written.div_ceil(MAX_RANGES).max(256);
+    let read_part = |part: usize| {
+        let span = parts.span(part, part);
+        let mut ranges = Ranges { starts: vec![span.start.clone()], summaries: Vec::new() };
+        let (mut rows, mut digest, mut tally) =
+            (manifest.rows(build, table, &span).checking_files(), RowDigest::default(), ledger.tally());
+        while let Some(batch) = rows.next_batch()? {
+            progress.check_interrupt()?;
+            progress.advance(batch.len() as u64);
+            for row in batch {
+                if tally.matched == rows_per_range {
+                    ranges.starts.push(Binary(row.key.into()));
+                    ranges.summaries.push((std::mem::take(&mut digest), std::mem::replace(&mut tally, ledger.tally())));
+                }
+                digest.add(row);
+                tally.matched += 1;
+                ledger.add_up(&mut tally, 1, row);
+            }
+        }
+        ranges.summaries.push((digest, tally));
+        // These count only where the digests agree, and the source's rows are then the same.
+        ranges.summaries.iter_mut().flat_map(|(_, tally)| &mut tally.sums).for_each(|sums| sums[0] = sums[1]);
+        Ok(ranges)
+    };
+    let mut all = Ranges::default();
+    for part in
+        (0..parts.starts.len()).into_par_iter().with_max_len(1).map(read_part).collect::<Result<Vec<Ranges>>>()?
+    {
+        all.starts.extend(part.starts);
+        all.summaries.extend(part.summaries);
+    }
+    files.par_iter().with_max_len(1).try_for_each(|(family, file)| {
+        progress.check_interrupt()?;
+        let place = build.join(&built.name.folder()).join(family).join(&file.name);
+        let reader = open_hfile(&place)?;
+        let rows = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| key.row));
+        let is_as_listed =
+            reader.trailer().cells == file.cells && rows == [Some(&*file.first_row), Some(&*file.last_row)];
+        if is_as_listed {
+            file.check_digest(&place)
+        } else {
+            Err(Error::damaged(&place, "it is not the file that the manifest lists. Build again"))
+        }
+    })?;
+    Ok(all)
+}
+
+/// For each table, the digest of each range's rows, duplicates included. Also whether the manifest's counts and totals hold.
+fn digest_source(
+    manifest: &Manifest,
+    searches: &[KeySearch],
+    storage: &Storage,
+    resources: &Resources,
+    progress: &dyn Progress,
+) -> Result<(Vec<Vec<RowDigest>>, bool)> {
+    let (job, mapping) = (&manifest.job, Mapping::new(&manifest.job)?);
+    let intake = Intake::new(job, &mapping);
+    let columns: Vec<usize> = mapping.columns.iter().copied().chain(intake.totals.columns()).collect();
+    let mut reader = Reader::new(&job.source, storage, &columns, Sampling::All)?;
+    reader.fit(resources)?;
+
+    progress.begin("reading the source", job.source.rows(), Unit::Rows);
+    let empty = (
+        searches.iter().map(|search| vec![RowDigest::default(); search.regions()]).collect::<Vec<_>>(),
+        intake,
+        Vec::new(),
+    );
+    let threads: Vec<Mutex<_>> = (0..rayon::current_num_threads()).map(|_| Mutex::new(empty.clone())).collect();
+    reader.for_each(progress, |batch| {
+        let (digests, intake, packed) = &mut *lock(&threads[rayon::current_thread_index().unwrap_or(0)]);
+        packed.clear();
+        mapping.pack(batch, &mapping.map(batch), packed)?;
+        for record in Record::all(packed) {
+            let (table, row) = (usize::from(record.key()[0]), Row::of(record));
+            digests[table][searches[table].region_of(row.key)].add(row);
+        }
+        intake.add(batch);
+        progress.advance(batch.len as u64);
+        Ok(true)
+    })?;
+
+    let (mut digests, mut intake, _) = empty;
+    for (more_digests, more, _) in threads.iter().map(|thread| lock(thread).clone()) {
+        digests
+            .iter_mut()
+            .flatten()
+            .zip(more_digests.iter().flatten())
+            .for_each(|(sum, more)| *sum = [*sum, *more].into_iter().sum());
+        intake.merge(&more);
+    }
+    let (counts, good) = (manifest.tables[0].rows, digests[0].iter().map(|digest| digest.rows).sum::<u64>());
+    let counts_hold = (counts.written + counts.duplicates, counts.rejected) == (good, intake.matched - good);
+    Ok((digests, counts_hold && intake.totals.checked(job, intake.matched)? == manifest.totals))
+}

@@ -36,7 +36,7 @@ mod value;
 mod vars;
 
 pub use commands::*;
-pub use hfilegen_base::{Binary, Error, Fault, Origin, Progress, Result, Silent, Text, Unit, Words, size};
+pub use hfilegen_base::{Error, EscapedBytes, Fault, Origin, Progress, Result, Silent, Text, Unit, Words, size};
 use hfilegen_base::{in_parallel, join, lock, read_text};
 pub use hfilegen_fs as storage;
 pub use hfilegen_hbase as hbase;

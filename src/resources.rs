@@ -4,22 +4,22 @@ use std::path::PathBuf;
 
 use crate::size::{MIB, Size};
 use crate::sort::SortSizes;
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Resources {
     pub memory: usize,
     pub threads: usize,
-    /// Where sorting spills to. With none, a build spills beside its output, or into the system's temporary folder.
+    /// Where sorting spills to. With none, a build spills beside its output, or into the system's temporary directory.
     pub tmp_dirs: Vec<PathBuf>,
     /// In place of those that follow from `memory`.
     pub sort_sizes: Option<SortSizes>,
 }
 
 impl Resources {
-    /// The system's temporary folder is often in memory, so the output's disk is the safer default.
-    pub(crate) fn spilling_beside(&self, out: &Place) -> Self {
+    /// The system's temporary directory is often in memory, so the output's disk is the safer default.
+    pub(crate) fn spilling_beside(&self, out: &FsPath) -> Self {
         let mut resources = self.clone();
         if resources.tmp_dirs.is_empty() && out.is_local() {
             resources.tmp_dirs.push(out.path().into());
@@ -53,7 +53,7 @@ impl Resources {
     }
 
     /// How many row groups or stripes to decode at once, and what is then left for sorting.
-    pub(crate) fn share_out(&self, memory_per_part: usize) -> Result<(usize, SortSizes)> {
+    pub(crate) fn split_memory(&self, memory_per_part: usize) -> Result<(usize, SortSizes)> {
         if memory_per_part > self.memory / 4 * 3 {
             let needed = Size((memory_per_part + memory_per_part / 2).next_multiple_of(16 * MIB) as u64);
             let problem =

@@ -12,7 +12,7 @@ pub(crate) fn expand_vars(
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let (name, rest) = piece.split_once('}').ok_or_else(|| format!("in `{text}`, a ${{ is never closed"))?;
-        // An unset shell variable gives an empty value, which would turn a day's folder into the whole table.
+        // An unset shell variable gives an empty value, which would turn a day's directory into the whole table.
         let value = vars.get(&name.trim().to_lowercase()).filter(|value| !value.is_empty());
         expanded += &quote(value.ok_or_else(|| format!("${{{name}}} has no value; give it with --var {name}=..."))?);
         expanded += rest;

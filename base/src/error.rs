@@ -49,7 +49,7 @@ pub enum Error {
     /// A flag or a job file entry, and what is wrong with it.
     #[error("{setting}: {problem}")]
     Setting { setting: String, problem: String },
-    #[error("{input}: there is no such file or folder")]
+    #[error("{input}: there is no such file or directory")]
     NoSuchInput { input: String },
     /// A file that cannot be read as what it should be.
     #[error("{file} is damaged: {problem}")]

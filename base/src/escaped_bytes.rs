@@ -3,19 +3,19 @@
 use std::fmt;
 use std::str::FromStr;
 
-crate::stored_as_text!(Binary);
+crate::stored_as_text!(EscapedBytes);
 
 /// Bytes, written as the HBase shell shows them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Binary(pub Vec<u8>);
+pub struct EscapedBytes(pub Vec<u8>);
 
-impl fmt::Display for Binary {
+impl fmt::Display for EscapedBytes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&hfile_format::Escaped(&self.0).to_string())
     }
 }
 
-impl FromStr for Binary {
+impl FromStr for EscapedBytes {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -24,7 +24,7 @@ impl FromStr for Binary {
     }
 }
 
-impl std::ops::Deref for Binary {
+impl std::ops::Deref for EscapedBytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -32,7 +32,7 @@ impl std::ops::Deref for Binary {
     }
 }
 
-impl std::borrow::Borrow<[u8]> for Binary {
+impl std::borrow::Borrow<[u8]> for EscapedBytes {
     fn borrow(&self) -> &[u8] {
         &self.0
     }

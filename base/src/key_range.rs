@@ -2,26 +2,30 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Binary;
+use crate::EscapedBytes;
 
 /// Rowkeys from `start` up to, but not including, `end`. As in HBase, an empty bound is open.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyRange {
-    pub start: Binary,
-    pub end: Binary,
+    pub start: EscapedBytes,
+    pub end: EscapedBytes,
 }
 
 impl KeyRange {
-    pub const ALL: Self = Self { start: Binary(Vec::new()), end: Binary(Vec::new()) };
+    pub const ALL: Self = Self { start: EscapedBytes(Vec::new()), end: EscapedBytes(Vec::new()) };
 
     /// The least key that sorts after `key`.
-    pub fn after(key: &[u8]) -> Binary {
+    pub fn after(key: &[u8]) -> EscapedBytes {
         // No key can be longer than the limit, and HBase refuses a bound that is.
-        if key.len() < hfile_format::MAX_ROW_LEN { Binary([key, &[0]].concat()) } else { Self::of_prefix(key).end }
+        if key.len() < hfile_format::MAX_ROW_LEN {
+            EscapedBytes([key, &[0]].concat())
+        } else {
+            Self::of_prefix(key).end
+        }
     }
 
     /// Of the regions with these numbers, given where each but the first starts.
-    pub fn of_regions(splits: &[Binary], regions: &std::ops::Range<u64>) -> Self {
+    pub fn of_regions(splits: &[EscapedBytes], regions: &std::ops::Range<u64>) -> Self {
         if regions.is_empty() {
             return Self { start: Self::after(b""), end: Self::after(b"") };
         }
@@ -30,12 +34,12 @@ impl KeyRange {
     }
 
     pub fn of_row(key: &[u8]) -> Self {
-        Self { start: Binary(key.into()), end: Self::after(key) }
+        Self { start: EscapedBytes(key.into()), end: Self::after(key) }
     }
 
     pub fn of_prefix(prefix: &[u8]) -> Self {
         let end = prefix.iter().rposition(|&byte| byte < 0xff).map(|at| [&prefix[..at], &[prefix[at] + 1]].concat());
-        Self { start: Binary(prefix.into()), end: Binary(end.unwrap_or_default()) }
+        Self { start: EscapedBytes(prefix.into()), end: EscapedBytes(end.unwrap_or_default()) }
     }
 
     pub fn contains(&self, key: &[u8]) -> bool {

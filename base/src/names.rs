@@ -19,7 +19,7 @@ impl TableName {
         self.0.split_once(':').unwrap_or(("default", &self.0))
     }
 
-    /// Its folder in a build. HDFS takes no colon in a path.
+    /// Its directory in a build. HDFS takes no colon in a path.
     pub fn folder(&self) -> String {
         self.0.replace(':', ".")
     }

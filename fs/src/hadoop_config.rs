@@ -1,4 +1,4 @@
-//! A folder of Hadoop and HBase site files, read as Java reads them: with `xi:include`, `${name}` and trimming.
+//! A directory of Hadoop and HBase site files, read as Java reads them: with `xi:include`, `${name}` and trimming.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -41,7 +41,7 @@ impl HadoopConfig {
         self
     }
 
-    /// An HBase config folder often has hbase-site.xml alone, and then needs these settings for HDFS.
+    /// An HBase config directory often has hbase-site.xml alone, and then needs these settings for HDFS.
     /// Its default file system is then the one that holds HBase's files, whatever these settings name.
     pub fn overridden_by(self, mut folder: Self) -> Self {
         if folder.get("fs.defaultFS").is_some() {

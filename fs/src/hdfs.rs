@@ -55,7 +55,7 @@ fn explain(error: HdfsError) -> io::Error {
         // The library raises this for encrypted files alone.
         HdfsError::UnsupportedFeature(_) => io::Error::new(
             ErrorKind::Unsupported,
-            "it is in an HDFS encryption zone, where hfilegen cannot read or write. Choose a folder outside the zone",
+            "it is in an HDFS encryption zone, where hfilegen cannot read or write. Choose a directory outside the zone",
         ),
         HdfsError::IOError(cause) => {
             io::Error::other(format!("HDFS is not reachable ({cause}). Check the address, and that it is up"))
@@ -86,7 +86,7 @@ fn resolve(authority: &str, config: &HadoopConfig) -> Result<String> {
     let single = config.get(&format!("dfs.namenode.rpc-address.{resolved}"));
     single.map(Into::into).ok_or_else(|| {
         let problem = "this is no name service in the Hadoop config. Give the NameNode's port, as in \
-            hdfs://namenode:8020/path, or point HADOOP_CONF_DIR at the folder with hdfs-site.xml";
+            hdfs://namenode:8020/path, or point HADOOP_CONF_DIR at the directory with hdfs-site.xml";
         Error::setting(format_args!("hdfs://{authority}"), problem)
     })
 }
@@ -109,7 +109,7 @@ impl Hdfs {
         settings.entry("dfs.client.failover.max.attempts".into()).or_insert(attempts.into());
 
         let url = format!("hdfs://{authority}");
-        // A folder with no site files keeps the library from reading them again in its own way.
+        // A directory with no site files keeps the library from reading them again in its own way.
         let mut builder = ClientBuilder::new().with_url(&url).with_config_dir("/dev/null").with_config(settings);
         let is_secure =
             config.get("hadoop.security.authentication").is_some_and(|kind| kind.eq_ignore_ascii_case("kerberos"));
@@ -230,7 +230,7 @@ impl ReadAt for OpenFile {
         RUNTIME.block_on(self.fetch(range))
     }
 
-    fn expecting(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
+    fn prefetch(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
         Arc::new(ReadAhead::new(self, ranges))
     }
 }

@@ -5,16 +5,16 @@ use std::sync::Mutex;
 
 use hfilegen_base::{Result, lock};
 
-use crate::{NewFile, Place};
+use crate::{FsPath, NewFile};
 
 pub struct JsonLines {
-    place: Place,
+    place: FsPath,
     out: Mutex<Option<BufWriter<Box<dyn NewFile>>>>,
 }
 
 impl JsonLines {
     /// Refuses a file that exists now, rather than after hours of work.
-    pub fn new(place: &Place) -> Result<Self> {
+    pub fn new(place: &FsPath) -> Result<Self> {
         match place.entry()? {
             Some(_) => Err(hfilegen_base::Error::setting(place, "it exists already; name a new file")),
             None => Ok(Self { place: place.clone(), out: Mutex::default() }),

@@ -4,7 +4,7 @@ mod hadoop_config;
 mod hdfs;
 mod json_lines;
 mod local;
-mod place;
+mod path;
 mod read_ahead;
 pub mod versioned;
 
@@ -21,7 +21,7 @@ pub use hdfs::RUNTIME;
 pub use json_lines::JsonLines;
 pub use local::free_space;
 pub use local::start_reading;
-pub use place::{Place, RangeReader};
+pub use path::{FsPath, RangeReader};
 
 use hfilegen_base::{Error, Result};
 
@@ -44,7 +44,7 @@ impl Access {
     }
 }
 
-/// A file or folder as a listing shows it.
+/// A file or directory as a listing shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub name: String,
@@ -71,7 +71,7 @@ pub trait ReadAt: Send + Sync {
 
     /// The same file, for a reader that will go through each of `ranges` from start to end.
     /// Over a network, fetching starts at once and stays ahead of the reader.
-    fn expecting(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt>;
+    fn prefetch(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt>;
 }
 
 /// A new file. It is durable once closed.
@@ -93,19 +93,19 @@ trait FileSystem: Send + Sync {
     fn create(&self, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>>;
     /// With its parents; it may exist already.
     fn create_folder(&self, path: &str, mode: u32) -> io::Result<()>;
-    /// Replaces a file or an empty folder, atomically.
+    /// Replaces a file or an empty directory, atomically.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, path: &str) -> io::Result<()>;
-    /// Makes a folder's entries survive a power cut.
+    /// Makes a directory's entries survive a power cut.
     fn sync_folder(&self, path: &str) -> io::Result<()>;
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
 
-    /// Whether it is known that users outside its group cannot pass through this folder.
+    /// Whether it is known that users outside its group cannot pass through this directory.
     fn is_closed(&self, _path: &str) -> bool {
         false
     }
 
-    /// Fails if the file system says that we cannot make files in this folder. It makes none.
+    /// Fails if the file system says that we cannot make files in this directory. It makes none.
     fn check_writable(&self, _path: &str) -> io::Result<()> {
         Ok(())
     }
@@ -127,7 +127,7 @@ pub struct Keytab {
     pub principal: String,
 }
 
-/// Turns paths and URLs into [`Place`]s, with one client for each HDFS.
+/// Turns paths and URLs into [`FsPath`]s, with one client for each HDFS.
 #[derive(Default)]
 pub struct Storage {
     config_folder: Option<PathBuf>,
@@ -173,7 +173,7 @@ impl Storage {
     }
 
     /// A local path, a `file://` URL or an `hdfs://` URL. Nothing is read yet.
-    pub fn place(&self, location: &str) -> Result<Place> {
+    pub fn place(&self, location: &str) -> Result<FsPath> {
         let is_scheme = |(scheme, _): &(&str, &str)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let (scheme, rest) = location.split_once("://").filter(is_scheme).unwrap_or(("file", location));
         let (system, path): (Arc<dyn FileSystem>, _) = match scheme.to_lowercase().as_str() {
@@ -188,7 +188,7 @@ impl Storage {
             }
             _ => return Err(Error::setting(location, "only local paths and hdfs:// URLs are supported")),
         };
-        Ok(Place::new(system, path, self.access))
+        Ok(FsPath::new(system, path, self.access))
     }
 
     /// Each location in its one spelling.
@@ -207,7 +207,7 @@ impl Storage {
     }
 }
 
-/// Whether `url` is `folder` or lies below it. Both must be spelled as a [`Place`] shows itself.
+/// Whether `url` is `folder` or lies below it. Both must be spelled as a [`FsPath`] shows itself.
 pub fn is_within(url: &str, folder: impl std::fmt::Display) -> bool {
     std::path::Path::new(url).starts_with(folder.to_string())
 }

@@ -19,7 +19,7 @@ fn text(name: impl AsRef<Path>) -> io::Result<String> {
     name.to_str().map(Into::into).ok_or_else(|| io::Error::other(format!("the name {name:?} is not UTF-8")))
 }
 
-/// Without `..`, so that each of the path's folders is one that the file is really in.
+/// Without `..`, so that each of the path's directories is one that the file is really in.
 pub(crate) fn absolute(path: &str) -> io::Result<String> {
     let mut absolute = PathBuf::new();
     for part in std::path::absolute(path)?.components() {
@@ -153,7 +153,7 @@ impl ReadAt for OpenFile {
     }
 
     /// The system sees by itself that one range is read in order, but not that many are, by turns.
-    fn expecting(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
+    fn prefetch(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
         const MAX_HINTED: u64 = 128 << 20;
         for range in ranges.iter().filter(|_| ranges.len() > 1) {
             let len = range.end.min(self.size).saturating_sub(range.start).min(MAX_HINTED / ranges.len() as u64);

@@ -124,7 +124,7 @@ impl ReadAt for ReadAhead {
         Ok(joined.into())
     }
 
-    fn expecting(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
-        self.file.clone().expecting(ranges)
+    fn prefetch(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
+        self.file.clone().prefetch(ranges)
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::Place;
+use crate::FsPath;
 
 const CHECKSUM: &str = "checksum";
 
@@ -20,7 +20,7 @@ fn checksum_of(json: &Value) -> Value {
 }
 
 /// `None` if there is no such file. `remedy` says what to do about a damaged one.
-pub fn read<T: DeserializeOwned>(place: &Place, newest_version: u32, remedy: &str) -> Result<Option<T>> {
+pub fn read<T: DeserializeOwned>(place: &FsPath, newest_version: u32, remedy: &str) -> Result<Option<T>> {
     if place.entry()?.is_none() {
         return Ok(None);
     }

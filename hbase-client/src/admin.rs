@@ -1,6 +1,6 @@
 //! What the master knows and does: table descriptors, and new tables.
 
-use hfilegen_base::{Binary, Result, TableName};
+use hfilegen_base::{EscapedBytes, Result, TableName};
 use prost::Message;
 
 use crate::failure::{Attempt, Failure, Refusal};
@@ -12,7 +12,7 @@ pub struct NewTable<'a> {
     /// Each with its settings, such as `COMPRESSION`.
     pub families: Vec<(&'a str, Vec<(&'a str, String)>)>,
     /// Where each region but the first starts.
-    pub splits: &'a [Binary],
+    pub splits: &'a [EscapedBytes],
 }
 
 impl Cluster<'_> {
@@ -29,11 +29,11 @@ impl Cluster<'_> {
     }
 
     /// Where each region but the first starts, of a table that exists or is being created.
-    pub fn await_splits(&self, name: &TableName) -> Result<Vec<Binary>> {
+    pub fn await_splits(&self, name: &TableName) -> Result<Vec<EscapedBytes>> {
         // A table that is being created has its descriptor before its regions.
         let regions =
             self.retrying(format_args!("find the regions of {name}"), || match self.read_regions(name)? {
-                none if none.is_empty() => Err(Failure::Passing("it has none yet".into())),
+                none if none.is_empty() => Err(Failure::Retryable("it has none yet".into())),
                 regions => Ok(regions),
             })?;
         Ok(regions.into_iter().skip(1).map(|region| region.range.start).collect())
@@ -68,7 +68,7 @@ impl Cluster<'_> {
                         .map(Some)
                         .or_else(tolerating(Refusal::NamespaceExists))?;
                     request.nonce = fastrand::u64(1..);
-                    Err(Failure::Passing(failure.to_string()))
+                    Err(Failure::Retryable(failure.to_string()))
                 }
                 other => other.or_else(tolerating(Refusal::TableExists)),
             })?;
@@ -76,10 +76,10 @@ impl Cluster<'_> {
         self.retrying(&action, || {
             let reply: GetProcedureResultResponse = self.ask_master("getProcedureResult", &procedure)?;
             match reply.exception.map(|exception| exception.generic_exception) {
-                _ if reply.state == PROCEDURE_RUNNING => Err(Failure::Passing("it is still being created".into())),
+                _ if reply.state == PROCEDURE_RUNNING => Err(Failure::Retryable("it is still being created".into())),
                 Some(cause) => match Failure::remote(&cause.class_name, &cause.message, false) {
-                    failure if failure.is_final() => tolerating(Refusal::TableExists)(failure).map(drop),
-                    failure => Err(Failure::Final(failure.to_string())),
+                    failure if failure.is_fatal() => tolerating(Refusal::TableExists)(failure).map(drop),
+                    failure => Err(Failure::Fatal(failure.to_string())),
                 },
                 None => Ok(()),
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hfilegen_base::Result;
-use hfilegen_fs::Place;
+use hfilegen_fs::FsPath;
 
 use crate::TableClient;
 
@@ -12,10 +12,10 @@ use crate::proto::*;
 /// A load waits for a flush, and may have to copy its files.
 const LOAD_LIMIT: Duration = Duration::from_secs(1800);
 
-/// A load in progress: a folder in HBase's own staging area, through which the servers move the files.
+/// A load in progress: a directory in HBase's own staging area, through which the servers move the files.
 pub struct BulkLoad<'t> {
     table: &'t TableClient<'t>,
-    /// That folder's URL.
+    /// That directory's URL.
     pub token: String,
     fs_token: Option<DelegationToken>,
 }
@@ -68,7 +68,7 @@ impl BulkLoad<'_> {
     }
 
     /// One call, never repeated here: what became of the files must be looked at first.
-    pub fn load(&self, (first_row, last_row): (&[u8], &[u8]), files: &[(&str, &Place)], copy: bool) -> Result<Loaded> {
+    pub fn load(&self, (first_row, last_row): (&[u8], &[u8]), files: &[(&str, &FsPath)], copy: bool) -> Result<Loaded> {
         self.table.at_row("load into", first_row, |region| {
             if !region.range.contains(last_row) {
                 return Ok(Loaded::Straddling);
@@ -99,7 +99,7 @@ impl BulkLoad<'_> {
                     self.table.forget(region);
                     Ok(Loaded::Refused)
                 }
-                Err(failure) if failure.is_final() => Err(failure),
+                Err(failure) if failure.is_fatal() => Err(failure),
                 Err(failure) => {
                     self.table.note(region, &failure);
                     Ok(Loaded::Unknown(failure.to_string()))
@@ -108,7 +108,7 @@ impl BulkLoad<'_> {
         })
     }
 
-    /// Deletes the folder, with any file left in it.
+    /// Deletes the directory, with any file left in it.
     pub fn clean_up(&self) -> Result<()> {
         self.table.at_row("end a load into", b"", |region| {
             let request = CleanupBulkLoadRequest { bulk_token: self.token.clone(), region: region.specifier() };

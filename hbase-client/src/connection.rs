@@ -37,7 +37,7 @@ pub(crate) enum Login<'a> {
 
 /// How long to wait for the server, and who can cut that short.
 #[derive(Clone, Copy)]
-pub(crate) struct Patience<'a> {
+pub(crate) struct CallTimeout<'a> {
     pub limit: Duration,
     pub progress: &'a dyn Progress,
 }
@@ -57,20 +57,20 @@ fn framed(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn login_failed(problem: String) -> Failure {
-    Failure::Final(format!(
+    Failure::Fatal(format!(
         "Kerberos login failed ({problem}). Get a ticket with kinit, or give --keytab and --principal"
     ))
 }
 
 impl Connection {
-    pub fn open(server: &str, service: &str, login: Login, patience: Patience) -> Attempt<Self> {
+    pub fn open(server: &str, service: &str, login: Login, timeout: CallTimeout) -> Attempt<Self> {
         let connect = || {
             let mut attempts =
                 server.to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, CONNECT_LIMIT));
             let first = attempts.next().ok_or(ErrorKind::NotFound)?;
             let socket = first.or_else(|cause| attempts.find_map(Result::ok).ok_or(cause))?;
             socket.set_nodelay(true)?;
-            socket.set_write_timeout(Some(patience.limit))?;
+            socket.set_write_timeout(Some(timeout.limit))?;
             socket.set_read_timeout(Some(Duration::from_millis(500)))?;
             Ok(socket)
         };
@@ -85,7 +85,7 @@ impl Connection {
             }
             Login::Kerberos { server_principal, keytab, protections } => {
                 this.send(&[b"HBas\0", &[KERBEROS][..]].concat())?;
-                this.log_in(Context::new(&server_principal, keytab).map_err(login_failed)?, protections, patience)?;
+                this.log_in(Context::new(&server_principal, keytab).map_err(login_failed)?, protections, timeout)?;
             }
         }
         let header = ConnectionHeader {
@@ -105,17 +105,17 @@ impl Connection {
     }
 
     /// SASL's GSSAPI mechanism (RFC 4752), in HBase's own framing.
-    fn log_in(&mut self, mut context: Context, protections: &[Protection], patience: Patience) -> Attempt<()> {
+    fn log_in(&mut self, mut context: Context, protections: &[Protection], timeout: CallTimeout) -> Attempt<()> {
         let (mut challenge, mut needs_more) = (Bytes::new(), true);
         while needs_more {
             let token;
             (token, needs_more) = context.step(&challenge).map_err(login_failed)?;
             self.send(&framed(&token))?;
-            challenge = self.receive_challenge(patience)?;
+            challenge = self.receive_challenge(timeout)?;
         }
         let offered = context.unwrap(&challenge).map_err(login_failed)?.0.first().copied().unwrap_or(0);
         let Some(&protection) = protections.iter().find(|protection| offered & **protection as u8 != 0) else {
-            return Err(Failure::refused("hbase.rpc.protection in the config folder is not what the servers have"));
+            return Err(Failure::refused("hbase.rpc.protection in the config directory is not what the servers have"));
         };
         let largest = if protection == Protection::Authentication { 0 } else { 0xff };
         self.send(&framed(
@@ -126,17 +126,19 @@ impl Connection {
         Ok(())
     }
 
-    fn receive_challenge(&mut self, patience: Patience) -> Attempt<Bytes> {
+    fn receive_challenge(&mut self, timeout: CallTimeout) -> Attempt<Bytes> {
         const USE_SIMPLE: i32 = -88;
-        if self.read_exact(4, patience)?.get_i32() != 0 {
-            let [class, text] = [self.read_framed(patience)?, self.read_framed(patience)?];
+        if self.read_exact(4, timeout)?.get_i32() != 0 {
+            let [class, text] = [self.read_framed(timeout)?, self.read_framed(timeout)?];
             return Err(login_failed(
                 Failure::remote(&String::from_utf8_lossy(&class), &String::from_utf8_lossy(&text), true).to_string(),
             ));
         }
-        match self.read_exact(4, patience)?.get_i32() {
-            USE_SIMPLE => Err(Failure::refused("the config folder asks for Kerberos, and the server does not use it")),
-            len => self.read_exact(len as usize, patience),
+        match self.read_exact(4, timeout)?.get_i32() {
+            USE_SIMPLE => {
+                Err(Failure::refused("the config directory asks for Kerberos, and the server does not use it"))
+            }
+            len => self.read_exact(len as usize, timeout),
         }
     }
 
@@ -148,15 +150,15 @@ impl Connection {
         let written = match &mut self.wrapping {
             None => self.socket.write_all(bytes),
             Some((context, encrypt)) => {
-                self.socket.write_all(&framed(&context.wrap(bytes, *encrypt).map_err(Failure::Passing)?))
+                self.socket.write_all(&framed(&context.wrap(bytes, *encrypt).map_err(Failure::Retryable)?))
             }
         };
         written.map_err(|cause| self.broken(cause))
     }
 
-    fn read_exact(&mut self, len: usize, patience: Patience) -> Attempt<Bytes> {
+    fn read_exact(&mut self, len: usize, timeout: CallTimeout) -> Attempt<Bytes> {
         if len > MAX_MESSAGE_LEN {
-            return Err(Failure::Final(format!("what answers at {} is not HBase", self.server)));
+            return Err(Failure::Fatal(format!("what answers at {} is not HBase", self.server)));
         }
         let (mut bytes, mut filled, started) = (vec![0; len], 0, Instant::now());
         while filled < len {
@@ -171,7 +173,7 @@ impl Connection {
                 {
                     return Err(self.broken(cause));
                 }
-                Err(_) if started.elapsed() > patience.limit || patience.progress.is_interrupted() => {
+                Err(_) if started.elapsed() > timeout.limit || timeout.progress.is_interrupted() => {
                     return Err(self.broken(ErrorKind::TimedOut));
                 }
                 Err(_) => {}
@@ -180,12 +182,12 @@ impl Connection {
         Ok(bytes.into())
     }
 
-    fn read_framed(&mut self, patience: Patience) -> Attempt<Bytes> {
-        let len = self.read_exact(4, patience)?.get_u32();
-        self.read_exact(len as usize, patience)
+    fn read_framed(&mut self, timeout: CallTimeout) -> Attempt<Bytes> {
+        let len = self.read_exact(4, timeout)?.get_u32();
+        self.read_exact(len as usize, timeout)
     }
 
-    fn receive(&mut self, patience: Patience) -> Attempt<Bytes> {
+    fn receive(&mut self, timeout: CallTimeout) -> Attempt<Bytes> {
         loop {
             // Wrapped pieces need not end where messages do.
             if let Some(len) = self.received.first_chunk().map(|len| 4 + u32::from_be_bytes(*len) as usize)
@@ -193,11 +195,11 @@ impl Connection {
             {
                 return Ok(self.received.split_to(len).freeze().split_off(4));
             }
-            let frame = self.read_framed(patience)?;
+            let frame = self.read_framed(timeout)?;
             let Some((context, must_be_encrypted)) = &mut self.wrapping else { return Ok(frame) };
-            let (plain, was_encrypted) = context.unwrap(&frame).map_err(Failure::Passing)?;
+            let (plain, was_encrypted) = context.unwrap(&frame).map_err(Failure::Retryable)?;
             if *must_be_encrypted && !was_encrypted {
-                return Err(Failure::Final("the server sent a reply without the privacy that was agreed".into()));
+                return Err(Failure::Fatal("the server sent a reply without the privacy that was agreed".into()));
             }
             self.received.extend_from_slice(&plain);
         }
@@ -209,7 +211,7 @@ impl Connection {
         method: &str,
         request: &impl Message,
         cells: &[u8],
-        patience: Patience,
+        timeout: CallTimeout,
     ) -> Attempt<Attempt<(R, Bytes)>> {
         self.calls += 1;
         let header = RequestHeader {
@@ -217,13 +219,13 @@ impl Connection {
             method_name: method.into(),
             request_param: true,
             cell_block_meta: (!cells.is_empty()).then_some(CellBlockMeta { length: cells.len() as u32 }),
-            timeout: patience.limit.as_millis().min(i32::MAX as u128) as u32,
+            timeout: timeout.limit.as_millis().min(i32::MAX as u128) as u32,
         };
         let (header, body) = (header.encode_length_delimited_to_vec(), request.encode_length_delimited_to_vec());
         let len = (header.len() + body.len() + cells.len()) as u32;
         self.send(&[&len.to_be_bytes()[..], &header, &body, cells].concat())?;
 
-        let mut reply = self.receive(patience)?;
+        let mut reply = self.receive(timeout)?;
         let header = ResponseHeader::decode_length_delimited(&mut reply)?;
         let refusal = header
             .exception

@@ -29,16 +29,36 @@ fn split_cell(block: &[u8]) -> Option<(Cell<'_>, &[u8])> {
     Some((Cell::new(Key::from_flat(key)?, value.get(..len(8)?)?), rest))
 }
 
+fn push_cell(block: &mut Vec<u8>, Cell { key, value, .. }: &Cell) {
+    let key = key.to_flat();
+    block.extend(
+        [8 + key.len() + value.len(), key.len(), value.len()].into_iter().flat_map(|len| (len as u32).to_be_bytes()),
+    );
+    block.extend_from_slice(&key);
+    block.extend_from_slice(value);
+}
+
+fn cells_of(block: &[u8]) -> impl Iterator<Item = Cell<'_>> {
+    std::iter::successors(split_cell(block), |(_, rest)| split_cell(rest)).map(|(cell, _)| cell)
+}
+
 impl StoredRow {
+    /// Of one row's cells, in HBase's order; `None` if there are none.
+    pub fn of_cells<'a>(cells: impl IntoIterator<Item = Cell<'a>>) -> Option<Self> {
+        let mut block = Vec::new();
+        cells.into_iter().for_each(|cell| push_cell(&mut block, &cell));
+        (!block.is_empty()).then(|| Self(block.into()))
+    }
+
     /// Takes so many cells off the front of a cell block.
     pub(crate) fn take(block: &mut Bytes, cells: usize) -> Attempt<Option<Self>> {
         let rest = (0..cells).try_fold(&block[..], |rest, _| Some(split_cell(rest)?.1));
-        let len = block.len() - rest.ok_or_else(|| Failure::Final("a reply's cells do not parse".into()))?.len();
+        let len = block.len() - rest.ok_or_else(|| Failure::Fatal("a reply's cells do not parse".into()))?.len();
         Ok((cells > 0).then(|| Self(block.split_to(len))))
     }
 
     pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
-        std::iter::successors(split_cell(&self.0), |(_, rest)| split_cell(rest)).map(|(cell, _)| cell)
+        cells_of(&self.0)
     }
 
     pub fn key(&self) -> &[u8] {
@@ -86,21 +106,16 @@ pub struct Mutations {
 }
 
 impl Mutations {
+    pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
+        cells_of(&self.cells)
+    }
+
     /// The cells are of one row.
     pub fn add<'a>(&mut self, cells: impl Iterator<Item = Cell<'a>>) {
         let (puts, deletes): (Vec<Cell>, Vec<Cell>) = cells.partition(|cell| cell.key.kind == CellKind::Put);
         for (cells, mutate_type) in [(puts, proto::PUT), (deletes, proto::DELETE)] {
             let Some(row) = cells.first().map(|cell| cell.key.row.to_vec()) else { continue };
-            for Cell { key, value, .. } in &cells {
-                let key = key.to_flat();
-                self.cells.extend(
-                    [8 + key.len() + value.len(), key.len(), value.len()]
-                        .into_iter()
-                        .flat_map(|len| (len as u32).to_be_bytes()),
-                );
-                self.cells.extend_from_slice(&key);
-                self.cells.extend_from_slice(value);
-            }
+            cells.iter().for_each(|cell| push_cell(&mut self.cells, cell));
             let mutation = MutationProto {
                 row,
                 mutate_type,
@@ -154,7 +169,7 @@ impl Cluster<'_> {
                 _ => break,
             }
         }
-        if results.is_empty() { Err(Failure::Passing("a batch was not answered".into())) } else { Ok(results) }
+        if results.is_empty() { Err(Failure::Retryable("a batch was not answered".into())) } else { Ok(results) }
     }
 }
 

@@ -12,7 +12,7 @@ pub(crate) enum Failure {
     Unreachable { server: String, cause: io::Error },
     /// Something that passes, such as a region between servers.
     #[error("{0}")]
-    Passing(String),
+    Retryable(String),
     /// The region is where we think, and its server wants less work.
     #[error("{0}")]
     Overloaded(String),
@@ -20,14 +20,14 @@ pub(crate) enum Failure {
     Refused(Refusal, String),
     /// Not worth another attempt now, though a later run may work.
     #[error("{0}")]
-    Final(String),
+    Fatal(String),
 }
 
 pub(crate) type Attempt<T> = Result<T, Failure>;
 
 impl Failure {
     /// By the Java exception's class. `text` is a stack trace or a message, and `is_final` the server's own word.
-    pub fn remote(class: &str, text: &str, is_final: bool) -> Self {
+    pub fn remote(class: &str, text: &str, is_fatal: bool) -> Self {
         let name = class.rsplit('.').next().unwrap_or_default();
         let first_line = text.lines().next().unwrap_or_default().replace(&format!("{class}: "), "");
         let message = format!("{name}: {first_line:.400}");
@@ -44,8 +44,8 @@ impl Failure {
             | "UnknownRegion"
             | "DoNotRetryRegion"
             | "NoServerForRegion"
-            | "NotAllMetaRegionsOnline" => return Self::Passing(message),
-            "CorruptHFile" => return Self::Final(message),
+            | "NotAllMetaRegionsOnline" => return Self::Retryable(message),
+            "CorruptHFile" => return Self::Fatal(message),
             "AccessDenied" => Refusal::AccessDenied,
             "TableNotFound" => Refusal::NoTable,
             "TableExists" => Refusal::TableExists,
@@ -55,8 +55,8 @@ impl Failure {
             // Within a batch's reply, there is no flag to say that these are final.
             "DoNotRetryIO" | "FailedSanityCheck" | "NoSuchColumnFamily" | "RowTooBig" | "IllegalArgument"
             | "Constraint" | "QuotaExceeded" | "TableNotEnabled" => Refusal::Other,
-            _ if is_final => Refusal::Other,
-            _ => return Self::Passing(message),
+            _ if is_fatal => Refusal::Other,
+            _ => return Self::Retryable(message),
         };
         Self::Refused(refusal, message)
     }
@@ -65,7 +65,7 @@ impl Failure {
         Self::remote(&String::from_utf8_lossy(&exception.name), &String::from_utf8_lossy(&exception.value), false)
     }
 
-    /// For what only a change to the command or to its config folder can mend.
+    /// For what only a change to the command or to its config directory can fix.
     pub fn refused(problem: impl Into<String>) -> Self {
         Self::Refused(Refusal::Other, problem.into())
     }
@@ -74,17 +74,17 @@ impl Failure {
         matches!(self, Self::Refused(cause, _) if *cause == refusal)
     }
 
-    pub fn is_final(&self) -> bool {
-        matches!(self, Self::Final(_) | Self::Refused(..))
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Fatal(_) | Self::Refused(..))
     }
 
     pub fn may_mean_a_move(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Passing(_))
+        matches!(self, Self::Unreachable { .. } | Self::Retryable(_))
     }
 }
 
 impl From<prost::DecodeError> for Failure {
     fn from(cause: prost::DecodeError) -> Self {
-        Self::Final(format!("the reply is not one of HBase 2: {cause}"))
+        Self::Fatal(format!("the reply is not one of HBase 2: {cause}"))
     }
 }

@@ -26,7 +26,7 @@ mod rights;
 mod scan;
 mod status;
 mod table;
-mod turn;
+mod table_lock;
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -47,9 +47,9 @@ pub use hfilegen_base::Refusal;
 pub use replication::Peer;
 pub use rights::Right;
 pub use table::{Region, TableClient};
-pub use turn::Turn;
+pub use table_lock::TableLock;
 
-use self::connection::{Connection, Login, Patience, Protection};
+use self::connection::{CallTimeout, Connection, Login, Protection};
 use self::failure::{Attempt, Failure};
 use self::limits::ServerLimits;
 use self::registry::ZooKeeper;
@@ -111,7 +111,7 @@ fn canonical_host(server: &str) -> Option<String> {
 impl<'p> Cluster<'p> {
     pub const DEFAULT_RATE: u64 = 200_000;
 
-    /// `location` is a folder of site files, or an address. Nothing is contacted yet.
+    /// `location` is a directory of site files, or an address. Nothing is contacted yet.
     pub fn new(name: &str, location: &str, storage: &Storage, progress: &'p dyn Progress) -> Result<Self> {
         let inherited = storage.named_config()?;
         let config = match settings_of_address(location).filter(|_| !std::path::Path::new(location).is_dir()) {
@@ -212,8 +212,10 @@ impl<'p> Cluster<'p> {
         } else {
             "hbase.master.kerberos.principal"
         };
-        let pattern =
-            self.config.get(setting).ok_or_else(|| Failure::refused(format!("the config folder lacks {setting}")))?;
+        let pattern = self
+            .config
+            .get(setting)
+            .ok_or_else(|| Failure::refused(format!("the config directory lacks {setting}")))?;
         let as_given = || server.rsplit_once(':').map_or(server, |(host, _)| host).to_owned();
         let looks_up =
             pattern.contains("_HOST") && !self.config.is_on("hbase.unsafe.client.kerberos.hostname.disable.reversedns");
@@ -246,13 +248,13 @@ impl<'p> Cluster<'p> {
     ) -> Attempt<(R, Bytes)> {
         let usual = self.duration("hbase.rpc.timeout", 60);
         let limit = limit.unwrap_or(usual);
-        let (key, patience) = ((server.to_owned(), service), Patience { limit: usual, progress: self.progress });
+        let (key, timeout) = ((server.to_owned(), service), CallTimeout { limit: usual, progress: self.progress });
         let idle = lock(&self.idle).get_mut(&key).and_then(Vec::pop);
         let mut connection =
-            idle.map_or_else(|| Connection::open(server, service, self.login(server, service)?, patience), Ok)?;
+            idle.map_or_else(|| Connection::open(server, service, self.login(server, service)?, timeout), Ok)?;
         // The others to that server have most likely broken too.
         let outcome = connection
-            .call(method, request, cells, Patience { limit, ..patience })
+            .call(method, request, cells, CallTimeout { limit, ..timeout })
             .inspect_err(|_| drop(lock(&self.idle).remove(&key)))?;
         self.has_answered.store(true, Relaxed);
         lock(&self.idle).entry(key).or_default().push(connection);
@@ -287,7 +289,7 @@ impl<'p> Cluster<'p> {
                 return Err(self.refusal(cause, action, problem));
             }
             let pause = backoff.next_pause();
-            if failure.is_final() || started.elapsed() + pause > limit {
+            if failure.is_fatal() || started.elapsed() + pause > limit {
                 return Err(self.error(action, failure));
             }
             self.progress.sleep_until(Instant::now() + pause)?;

@@ -90,7 +90,7 @@ impl ZooKeeper {
             zookeeper_client::Error::NoAuth => {
                 Failure::Refused(Refusal::AccessDenied, format!("ZooKeeper at {} denies access", self.quorum))
             }
-            zookeeper_client::Error::NoNode => Failure::Passing(format!(
+            zookeeper_client::Error::NoNode => Failure::Retryable(format!(
                 "ZooKeeper has no running HBase under {}; check zookeeper.znode.parent",
                 self.key.parent
             )),
@@ -117,7 +117,7 @@ impl ZooKeeper {
             data.get(1..).and_then(|rest| rest.first_chunk()).map_or(0, |len| u32::from_be_bytes(*len) as usize);
         let message = data.get(5 + skipped..).and_then(|rest| rest.strip_prefix(b"PBUF"));
         Ok(M::decode(
-            message.ok_or_else(|| Failure::Final(format!("{}/{node} in ZooKeeper is not HBase's", self.key.parent)))?,
+            message.ok_or_else(|| Failure::Fatal(format!("{}/{node} in ZooKeeper is not HBase's", self.key.parent)))?,
         )?)
     }
 }
@@ -133,13 +133,13 @@ pub(crate) fn bootstrap_servers(config: &HadoopConfig) -> Vec<String> {
 fn address(server: Option<ServerName>, what: &str) -> Attempt<String> {
     server
         .map(|server| format!("{}:{}", server.host_name, server.port))
-        .ok_or_else(|| Failure::Passing(format!("{what} is not up")))
+        .ok_or_else(|| Failure::Retryable(format!("{what} is not up")))
 }
 
 impl Cluster<'_> {
     fn ask_registry<R: Message + Default>(&self, method: &str) -> Attempt<R> {
         let mut answers = self.bootstrap.iter().map(|server| self.call(server, "ClientMetaService", method, &Empty {}));
-        let first = answers.next().unwrap_or_else(|| Err(Failure::Final("no server is named".into())));
+        let first = answers.next().unwrap_or_else(|| Err(Failure::Fatal("no server is named".into())));
         first.or_else(|failure| answers.find_map(Result::ok).ok_or(failure))
     }
 

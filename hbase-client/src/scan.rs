@@ -87,7 +87,7 @@ impl Cluster<'_> {
             let _ = self.call::<ScanResponse>(&region.server, "ClientService", "Scan", &closing);
         }
         page.map_err(|failure| match failure {
-            passing if query.one_try_within.is_some() && !passing.is_final() => Failure::Final(passing.to_string()),
+            passing if query.one_try_within.is_some() && !passing.is_fatal() => Failure::Fatal(passing.to_string()),
             other => other,
         })
     }
@@ -100,7 +100,7 @@ impl Cluster<'_> {
                 self.call_with_cells(&region.server, "ClientService", "Scan", request, &[], query.one_try_within)?;
             // A server says nothing at all of a scanner that it has closed.
             let has_more =
-                reply.more_results_in_region.ok_or_else(|| Failure::Passing("a scanner was closed".into()))?;
+                reply.more_results_in_region.ok_or_else(|| Failure::Retryable("a scanner was closed".into()))?;
             let is_open = has_more && reply.more_results;
             request.scanner_id = request.scanner_id.or(reply.scanner_id).filter(|_| is_open);
             (request.region, request.scan) = (None, None);
@@ -120,7 +120,7 @@ impl Cluster<'_> {
             }
             let is_late = query.one_try_within.is_some_and(|limit| started.elapsed() > limit * 3 / 4);
             if !is_open || is_late || self.progress.is_interrupted() {
-                return Err(Failure::Passing("a scan makes no headway".into()));
+                return Err(Failure::Retryable("a scan makes no headway".into()));
             }
         }
     }

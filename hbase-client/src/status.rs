@@ -27,7 +27,7 @@ impl Cluster<'_> {
             let times = || servers.iter().map(|server| server.server_load.report_end_time as i64);
             let newest = times().max().filter(|newest| *newest > 0);
             let slowest = newest.and_then(|newest| times().filter(|time| newest - time <= MAX_SKEW_MILLIS).min());
-            slowest.ok_or_else(|| Failure::Passing("no region server has reported yet".into()))
+            slowest.ok_or_else(|| Failure::Retryable("no region server has reported yet".into()))
         })
     }
 

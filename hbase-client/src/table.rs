@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hfilegen_base::{Binary, KeyRange, Result, TableName, lock};
+use hfilegen_base::{EscapedBytes, KeyRange, Result, TableName, lock};
 use prost::Message;
 
 use crate::Cluster;
@@ -43,25 +43,25 @@ impl Cluster<'_> {
         if regions.is_empty() || cover(&regions, &KeyRange::ALL) {
             return Ok(regions);
         }
-        Err(Failure::Passing(format!("the regions of {table} have a gap or an overlap")))
+        Err(Failure::Retryable(format!("the regions of {table} have a gap or an overlap")))
     }
 
     fn regions_starting_in(&self, table: &TableName, range: &KeyRange) -> Attempt<Vec<Region>> {
         let meta = Region { name: b"hbase:meta,,1".into(), range: KeyRange::ALL, server: self.meta_server()? };
         let name = table.to_string();
         let name = name.strip_prefix("default:").unwrap_or(&name);
-        let before = |key: &[u8]| Binary([name.as_bytes(), b",", key, b","].concat());
+        let before = |key: &[u8]| EscapedBytes([name.as_bytes(), b",", key, b","].concat());
         // The table's own row holds its state, and sorts just before those of its regions.
-        let own_row = self.read_meta(&meta, KeyRange { start: Binary(name.into()), end: before(b"") })?;
+        let own_row = self.read_meta(&meta, KeyRange { start: EscapedBytes(name.into()), end: before(b"") })?;
         let state =
             own_row.first().and_then(|row| row.value(b"table", b"state")).map(TableState::decode).transpose()?;
         match state.map(|table| table.state) {
             None | Some(TABLE_ENABLED) => {}
-            Some(TABLE_ENABLING) => return Err(Failure::Passing(format!("the table {table} is not enabled yet"))),
+            Some(TABLE_ENABLING) => return Err(Failure::Retryable(format!("the table {table} is not enabled yet"))),
             Some(_) => return Err(Failure::refused(format!("the table {table} is not enabled"))),
         }
 
-        let end = if range.end.is_empty() { Binary(format!("{name} ,,").into()) } else { before(&range.end) };
+        let end = if range.end.is_empty() { EscapedBytes(format!("{name} ,,").into()) } else { before(&range.end) };
         let mut regions = Vec::new();
         for row in self.read_meta(&meta, KeyRange { start: before(&range.start), end })? {
             let Some(info) = row.value(b"info", b"regioninfo").and_then(|info| info.strip_prefix(b"PBUF")) else {
@@ -71,7 +71,7 @@ impl Cluster<'_> {
             let server = String::from_utf8_lossy(row.value(b"info", b"server").unwrap_or_default()).into();
             // The parent of a split lingers.
             if !offline && !split {
-                let range = KeyRange { start: Binary(start_key), end: Binary(end_key) };
+                let range = KeyRange { start: EscapedBytes(start_key), end: EscapedBytes(end_key) };
                 regions.push(Region { name: row.key().into(), range, server });
             }
         }
@@ -87,8 +87,8 @@ impl Cluster<'_> {
             rows.extend(page.into_iter().filter(|row| known == 0 || row.key() != &*range.start));
             match rows[known..].last() {
                 _ if !has_more => return Ok(rows),
-                Some(last) => range.start = Binary(last.key().into()),
-                None => return Err(Failure::Passing("a scan of meta makes no headway".into())),
+                Some(last) => range.start = EscapedBytes(last.key().into()),
+                None => return Err(Failure::Retryable("a scan of meta makes no headway".into())),
             }
         }
     }
@@ -138,7 +138,7 @@ impl TableClient<'_> {
         }
         let region = &regions[position_of(&regions, row)];
         if region.server.is_empty() {
-            Err(Failure::Passing("a region has no server".into()))
+            Err(Failure::Retryable("a region has no server".into()))
         } else {
             Ok(region.clone())
         }
@@ -153,7 +153,7 @@ impl TableClient<'_> {
     }
 
     /// As last seen, which is right for each region that has turned a call down since.
-    pub fn known_splits(&self) -> Result<Vec<Binary>> {
+    pub fn known_splits(&self) -> Result<Vec<EscapedBytes>> {
         self.cluster.retrying(format_args!("find the regions of {}", self.name), || {
             for region in self.known_regions()?.iter().filter(|region| region.server.is_empty()) {
                 self.locate(&region.range.start)?;
@@ -180,7 +180,7 @@ impl TableClient<'_> {
         self.cluster.retrying(format_args!("find the regions of {}", self.name), || self.known_regions())
     }
 
-    pub fn splits(&self) -> Result<Vec<Binary>> {
+    pub fn splits(&self) -> Result<Vec<EscapedBytes>> {
         Ok(self.regions()?.iter().skip(1).map(|region| region.range.start.clone()).collect())
     }
 

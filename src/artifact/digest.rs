@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::Result;
-use crate::storage::{NewFile, Place};
+use crate::storage::{FsPath, NewFile};
 
 /// Passes bytes on, and keeps their digest.
 pub(crate) struct HashingWriter {
@@ -14,12 +14,12 @@ pub(crate) struct HashingWriter {
 }
 
 impl HashingWriter {
-    pub fn create(place: &Place) -> Result<Self> {
+    pub fn create(place: &FsPath) -> Result<Self> {
         Ok(Self { file: io::BufWriter::with_capacity(256 << 10, place.create()?), hasher: Box::default() })
     }
 
     /// Makes the file durable, and gives its digest. A file that went over a network is read back and compared.
-    pub fn close(self, place: &Place) -> Result<String> {
+    pub fn close(self, place: &FsPath) -> Result<String> {
         let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
         // The next files can then reuse its pages, and need not push a spill or an export out of the cache.
         file.and_then(|file| file.close_uncached()).map_err(place.failed("write"))?;
@@ -42,7 +42,7 @@ impl Write for HashingWriter {
 }
 
 /// The XXH3-128 of a file, in hex.
-pub(super) fn digest_of(place: &Place) -> Result<String> {
+pub(super) fn digest_of(place: &FsPath) -> Result<String> {
     let (mut file, mut hasher) = (place.stream()?, Xxh3::new());
     while let bytes @ [_, ..] = file.fill_buf().map_err(place.failed("read"))? {
         hasher.update(bytes);

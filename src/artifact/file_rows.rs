@@ -8,12 +8,12 @@ use super::{FamilyManifest, FileManifest};
 use crate::job::{Family, Job, OnNull};
 use crate::regions::KeyRange;
 use crate::row::{Row, RowStream, push_value};
-use crate::storage::{Place, RangeReader};
+use crate::storage::{FsPath, RangeReader};
 use crate::{Error, Result};
 
 const BATCH_BYTES: usize = 1 << 20;
 
-pub fn open_hfile(place: &Place) -> Result<Reader<RangeReader>> {
+pub fn open_hfile(place: &FsPath) -> Result<Reader<RangeReader>> {
     Reader::open(RangeReader::new(place.open()?, 0, if place.is_local() { 64 << 10 } else { 1 << 20 }))
         .map_err(|cause| Error::hfile(place, cause))
 }
@@ -25,10 +25,10 @@ pub(crate) struct FileRows<'a> {
 }
 
 impl<'a> FileRows<'a> {
-    /// `folder` holds a folder for each family.
+    /// `folder` holds a directory for each family.
     pub fn new(
         job: &Job,
-        folder: &Place,
+        folder: &FsPath,
         families: impl Iterator<Item = (&'a Family, &'a FamilyManifest)>,
         range: &'a KeyRange,
     ) -> Self {
@@ -124,13 +124,13 @@ impl Part {
 
 struct FamilyRows<'a> {
     family: &'a Family,
-    folder: Place,
+    folder: FsPath,
     /// Those not yet opened.
     files: &'a [FileManifest],
     range: &'a KeyRange,
     has_markers: bool,
     checks_files: bool,
-    reader: Option<(Place, Reader<RangeReader>, Option<Checker>)>,
+    reader: Option<(FsPath, Reader<RangeReader>, Option<Checker>)>,
     complete: Part,
     /// A row is complete only when the next one has begun.
     growing: Part,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{FileRows, MANIFEST, REJECTS, digest_of};
 use crate::job::{Job, Table, TableName};
 use crate::regions::KeyRange;
-use crate::storage::{Place, versioned};
-use crate::{Binary, Error, Result, in_parallel};
+use crate::storage::{FsPath, versioned};
+use crate::{Error, EscapedBytes, Result, in_parallel};
 
 const FORMAT_VERSION: u32 = 2;
 
@@ -59,8 +59,8 @@ pub struct FileManifest {
     pub name: String,
     pub bytes: u64,
     pub cells: u64,
-    pub first_row: Binary,
-    pub last_row: Binary,
+    pub first_row: EscapedBytes,
+    pub last_row: EscapedBytes,
 }
 
 impl TableManifest {
@@ -83,12 +83,12 @@ impl TableManifest {
 
 impl FileManifest {
     /// Fails unless `place` has this file's bytes.
-    pub(crate) fn check_digest(&self, place: &Place) -> Result<()> {
+    pub(crate) fn check_digest(&self, place: &FsPath) -> Result<()> {
         self.check_against(&digest_of(place)?, place)
     }
 
     /// Fails unless `digest`, which was taken of `place`, is this file's.
-    pub(crate) fn check_against(&self, digest: &str, place: &Place) -> Result<()> {
+    pub(crate) fn check_against(&self, digest: &str, place: &FsPath) -> Result<()> {
         let damaged = || Error::damaged(place, "its bytes are not those that were built. Build again");
         (digest == self.name).then_some(()).ok_or_else(damaged)
     }
@@ -110,12 +110,12 @@ impl Manifest {
     }
 
     /// Whether `folder` has a manifest of the same files.
-    pub(crate) fn is_in(&self, folder: &Place) -> bool {
+    pub(crate) fn is_in(&self, folder: &FsPath) -> bool {
         Self::read(folder).is_ok_and(|there| there.tables == self.tables)
     }
 
     /// Fails unless every file is in `build`, at its size.
-    pub(crate) fn check_sizes(&self, build: &Place) -> Result<()> {
+    pub(crate) fn check_sizes(&self, build: &FsPath) -> Result<()> {
         for (folder, file) in self.files() {
             let place = build.join(&folder).join(&file.name);
             if place.entry()?.is_none_or(|entry| entry.len != file.bytes) {
@@ -129,7 +129,7 @@ impl Manifest {
     }
 
     /// The rows of one table of the build in `build`.
-    pub(crate) fn rows<'a>(&'a self, build: &Place, table: usize, range: &'a KeyRange) -> FileRows<'a> {
+    pub(crate) fn rows<'a>(&'a self, build: &FsPath, table: usize, range: &'a KeyRange) -> FileRows<'a> {
         let (rules, built) = (&self.job.tables[table], &self.tables[table]);
         FileRows::new(&self.job, &build.join(&built.name.folder()), rules.families.iter().zip(&built.families), range)
     }
@@ -147,10 +147,10 @@ impl Manifest {
     }
 
     /// Of the build in `folder`.
-    pub fn read(folder: &Place) -> Result<Self> {
+    pub fn read(folder: &FsPath) -> Result<Self> {
         let place = folder.join(MANIFEST);
         let missing =
-            || Error::setting(folder, format!("it has no {MANIFEST}; give the folder that `hfilegen build` made"));
+            || Error::setting(folder, format!("it has no {MANIFEST}; give the directory that `hfilegen build` made"));
         let manifest: Self = versioned::read(&place, FORMAT_VERSION, "Build again")?.ok_or_else(missing)?;
         if !manifest.is_consistent() {
             return Err(Error::damaged(&place, "its tables and files do not fit its job. Build again"));
@@ -177,9 +177,9 @@ impl Manifest {
     }
 
     /// Removes the build in `build`, and leaves whatever else has been put there.
-    pub(crate) fn remove(&self, build: &Place) -> Result<()> {
-        let files: Vec<Place> = self.files().map(|(folder, file)| build.join(&folder).join(&file.name)).collect();
-        in_parallel(&files, 8, Place::remove)?;
+    pub(crate) fn remove(&self, build: &FsPath) -> Result<()> {
+        let files: Vec<FsPath> = self.files().map(|(folder, file)| build.join(&folder).join(&file.name)).collect();
+        in_parallel(&files, 8, FsPath::remove)?;
         for table in &self.tables {
             let folder = build.join(&table.name.folder());
             table.families.iter().try_for_each(|family| folder.join(&family.name).remove_if_empty())?;
@@ -189,7 +189,7 @@ impl Manifest {
         build.remove_if_empty()
     }
 
-    /// Every file, with the path of its folder within the build.
+    /// Every file, with the path of its directory within the build.
     pub fn files(&self) -> impl Iterator<Item = (String, &FileManifest)> {
         self.tables.iter().flat_map(|table| {
             table.families.iter().flat_map(|family| {

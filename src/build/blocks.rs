@@ -15,7 +15,7 @@ use crate::row::{Layout, Row};
 
 /// The bytes of blocks that each thread makes before they are passed on; it bounds their memory.
 const BYTES_PER_TURN: usize = 4 << 20;
-/// Threads idle at the end of each turn, so it counts on blocks shrinking as the last did, but at most this much.
+/// Threads idle at the end of each round, so a round is sized by how well the last one compressed: by this ratio at most.
 const MAX_SHRINKING: usize = 6;
 
 /// Rows that go into one block, or start one.
@@ -40,8 +40,8 @@ pub(super) struct BlockMaker<'j> {
 }
 
 impl<'j> BlockMaker<'j> {
-    pub fn new(layout: Layout<'j>, options: WriterOptions, lanes: usize) -> Self {
-        let bytes_per_turn = BYTES_PER_TURN * rayon::current_num_threads() / lanes;
+    pub fn new(layout: Layout<'j>, options: WriterOptions, range_writers: usize) -> Self {
+        let bytes_per_turn = BYTES_PER_TURN * rayon::current_num_threads() / range_writers;
         Self {
             layout,
             options,
@@ -73,7 +73,7 @@ impl<'j> BlockMaker<'j> {
                 room = room.saturating_sub(stretch.len);
                 had_room
             };
-            let (turn, later) = rest.split_at(rest.iter().take_while(has_room).count());
+            let (round, later) = rest.split_at(rest.iter().take_while(has_room).count());
             let carried = Mutex::new(lock(&self.open).take());
             let encode = |(i, stretches): (usize, &[Stretch])| {
                 let mut carried = if i == 0 { lock(&carried).take().map(|(_, encoder)| encoder) } else { None };
@@ -83,10 +83,14 @@ impl<'j> BlockMaker<'j> {
                 }
                 Ok(blocks)
             };
-            let blocks =
-                turn.par_chunks(4).enumerate().with_max_len(1).map(encode).collect::<hfile_format::Result<Vec<_>>>()?;
+            let blocks = round
+                .par_chunks(4)
+                .enumerate()
+                .with_max_len(1)
+                .map(encode)
+                .collect::<hfile_format::Result<Vec<_>>>()?;
             let made: usize = blocks.iter().flatten().map(|(_, block)| block.size()).sum();
-            let unencoded: usize = turn.iter().map(|stretch| stretch.len).sum();
+            let unencoded: usize = round.iter().map(|stretch| stretch.len).sum();
             self.shrinking.store((unencoded / made.max(1)).clamp(1, MAX_SHRINKING), Relaxed);
             rest = if emit(blocks.into_iter().flatten().collect()) { later } else { &[] };
         }

@@ -1,6 +1,6 @@
 //! A stream of rows into one file for each region and family.
 //!
-//! The pool makes blocks, a thread of the lane appends them to files, and others close those,
+//! The pool makes blocks, a thread of the range writer appends them to files, and others close those,
 //! so that no encoding waits for a disk or for HDFS.
 
 use std::collections::VecDeque;
@@ -15,8 +15,8 @@ use crate::artifact::{FamilyManifest, FileManifest, HashingWriter};
 use crate::job::{Job, Table};
 use crate::regions::region_of;
 use crate::row::{Layout, Row, RowStream};
-use crate::storage::Place;
-use crate::{Binary, Error, Progress, Result, join};
+use crate::storage::FsPath;
+use crate::{Error, EscapedBytes, Progress, Result, join};
 
 /// HDFS takes half a second to close a file, nearly all of it waiting. Lanes share these, but have four at least.
 const CLOSING_AT_ONCE: usize = 16;
@@ -31,26 +31,29 @@ pub fn write_table(
     job: &Job,
     table: usize,
     rows: &mut dyn RowStream,
-    folder: &Place,
+    folder: &FsPath,
     progress: &dyn Progress,
 ) -> Result<TableFiles> {
-    write_lane(job, table, rows, folder, 1, progress)
+    write_range(job, table, rows, folder, 1, progress)
 }
 
 /// As [`write_table`], with a share of the memory and the open files.
-pub(super) fn write_lane(
+pub(super) fn write_range(
     job: &Job,
     table: usize,
     rows: &mut dyn RowStream,
-    folder: &Place,
-    lanes: usize,
+    folder: &FsPath,
+    range_writers: usize,
     progress: &dyn Progress,
 ) -> Result<TableFiles> {
     let (layouts, table) = (Layout::of_table(job, table), &job.tables[table]);
     let options: Vec<_> =
         table.families.iter().map(|family| family.settings.writer_options(job.files_created_at())).collect();
-    let makers: Vec<BlockMaker> =
-        layouts.into_iter().zip(&options).map(|(layout, options)| BlockMaker::new(layout, *options, lanes)).collect();
+    let makers: Vec<BlockMaker> = layouts
+        .into_iter()
+        .zip(&options)
+        .map(|(layout, options)| BlockMaker::new(layout, *options, range_writers))
+        .collect();
     let mut rows_per_region = vec![0; table.splits.len() + 1];
     let unwritable = |cause| Error::hfile(folder, cause);
 
@@ -60,7 +63,7 @@ pub(super) fn write_lane(
             let open = table.families.iter().map(|_| None).collect();
             let families =
                 table.families.iter().map(|family| FamilyManifest { name: family.name.clone(), files: Vec::new() });
-            let (closing, max_closing) = (VecDeque::new(), (CLOSING_AT_ONCE / lanes).max(4));
+            let (closing, max_closing) = (VecDeque::new(), (CLOSING_AT_ONCE / range_writers).max(4));
             let mut files =
                 Files { scope, table, folder, options, open, closing, max_closing, done: families.collect() };
             receiver.into_iter().try_for_each(|(family, blocks)| {
@@ -94,7 +97,7 @@ pub(super) fn write_lane(
     })
 }
 
-fn divide_by_region(rows: &[Row], splits: &[Binary]) -> Vec<(usize, Range<usize>)> {
+fn divide_by_region(rows: &[Row], splits: &[EscapedBytes]) -> Vec<(usize, Range<usize>)> {
     let (mut regions, mut start) = (Vec::new(), 0);
     while let Some(first) = rows.get(start) {
         let region = region_of(splits, first.key);
@@ -106,7 +109,7 @@ fn divide_by_region(rows: &[Row], splits: &[Binary]) -> Vec<(usize, Range<usize>
 }
 
 struct OpenFile {
-    place: Place,
+    place: FsPath,
     region: usize,
     assembler: FileAssembler<HashingWriter>,
 }
@@ -114,7 +117,7 @@ struct OpenFile {
 struct Files<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     table: &'env Table,
-    folder: &'env Place,
+    folder: &'env FsPath,
     /// These three have an item for each family.
     options: Vec<hfile_format::WriterOptions>,
     open: Vec<Option<OpenFile>>,
@@ -123,7 +126,7 @@ struct Files<'scope, 'env> {
     max_closing: usize,
 }
 
-fn write_error(place: &Place, cause: hfile_format::Error) -> Error {
+fn write_error(place: &FsPath, cause: hfile_format::Error) -> Error {
     match cause {
         hfile_format::Error::Io(cause) => place.failed("write")(cause),
         other => Error::hfile(place, other),
@@ -144,7 +147,7 @@ impl Files<'_, '_> {
             vacant => {
                 let folder = self.folder.join(&self.table.families[family].name);
                 folder.create_folder()?;
-                // Unique, since other key ranges may be writing into this folder too.
+                // Unique, since other key ranges may be writing into this directory too.
                 let place = folder.join(&format!("_writing-{:016x}", fastrand::u64(..)));
                 let assembler = FileAssembler::new(HashingWriter::create(&place)?, self.options[family]);
                 vacant.insert(OpenFile {
@@ -165,7 +168,13 @@ impl Files<'_, '_> {
                 assembler.finish().map_err(|cause| write_error(&place, cause))?;
             let name = out.close(&place)?;
             place.rename_to(&folder.join(&name))?;
-            Ok(FileManifest { name, bytes, cells, first_row: Binary(first_row), last_row: Binary(last_row) })
+            Ok(FileManifest {
+                name,
+                bytes,
+                cells,
+                first_row: EscapedBytes(first_row),
+                last_row: EscapedBytes(last_row),
+            })
         };
         self.closing.push_back((family, self.scope.spawn(close)));
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::rows::{KeyFilter, REJECTS_TABLE, SortedRows};
-use super::{Intake, Resources, RowSet};
+use super::{InputStats, Resources, RowSet};
 use crate::job::Job;
 use crate::mapping::{Mapped, Mapping, RecordSink};
 use crate::size::Size;
@@ -17,7 +17,7 @@ use crate::{Error, Origin, Progress, Result, Unit, lock};
 
 struct Worker {
     filler: Filler,
-    intake: Intake,
+    input_stats: InputStats,
 }
 
 struct Feed<'a> {
@@ -69,8 +69,8 @@ pub(crate) fn sort_some_rows<'j>(
     progress: &dyn Progress,
 ) -> Result<SortedRows<'j>> {
     let new_sorter = |sizes| Sorter::new(sizes, resources.spill_folders());
-    let (sorter, intake) = fill(job, 0..job.source.rows(), is_wanted, new_sorter, storage, resources, progress)?;
-    Ok(SortedRows { is_wanted, ..SortedRows::new(job, sorter, intake, progress)? })
+    let (sorter, input_stats) = fill(job, 0..job.source.rows(), is_wanted, new_sorter, storage, resources, progress)?;
+    Ok(SortedRows { is_wanted, ..SortedRows::new(job, sorter, input_stats, progress)? })
 }
 
 /// Reads the row groups and stripes that start within `share` of the export's rows.
@@ -82,10 +82,10 @@ pub(crate) fn fill(
     storage: &Storage,
     resources: &Resources,
     progress: &dyn Progress,
-) -> Result<(Sorter, Intake)> {
+) -> Result<(Sorter, InputStats)> {
     let mapping = Mapping::new(job)?;
-    let mut intake = Intake::new(job, &mapping);
-    let columns: Vec<usize> = mapping.columns.iter().copied().chain(intake.totals.columns()).collect();
+    let mut input_stats = InputStats::new(job, &mapping);
+    let columns: Vec<usize> = mapping.columns.iter().copied().chain(input_stats.totals.columns()).collect();
     let mut reader =
         Reader::new(&job.source, storage, &columns, Sampling::Share { start: share.start, end: share.end })?;
     let sizes = reader.fit(&RowSet::resources_beside(job, resources)?)?;
@@ -104,7 +104,7 @@ pub(crate) fn fill(
         rejected,
         has_ended,
     };
-    let new_worker = |_| Worker { filler: Filler::default(), intake: intake.clone() };
+    let new_worker = |_| Worker { filler: Filler::default(), input_stats: input_stats.clone() };
     let workers: Vec<Mutex<Worker>> = (0..rayon::current_num_threads()).map(new_worker).map(Mutex::new).collect();
     let mut sorter = new_sorter(sizes);
     loop {
@@ -121,10 +121,10 @@ pub(crate) fn fill(
         .into_iter()
         .collect::<Result<()>>()?;
 
-    workers.iter().for_each(|worker| intake.merge(&lock(worker).intake));
+    workers.iter().for_each(|worker| input_stats.merge(&lock(worker).input_stats));
 
     job.source.check_unchanged(storage, progress)?;
-    Ok((sorter, Intake { rejected: shared.rejected.load(Relaxed), ..intake }))
+    Ok((sorter, InputStats { rejected: shared.rejected.load(Relaxed), ..input_stats }))
 }
 
 impl Shared<'_> {
@@ -144,20 +144,20 @@ impl Shared<'_> {
     }
 
     fn take(&self, batch: &Batch, worker: &mut Worker, sorter: &Sorter) -> Result<()> {
-        if worker.intake.add(batch) > 0 {
+        if worker.input_stats.add(batch) > 0 {
             let mut mapped = self.mapping.map(batch);
             // Which index entries count depends on which rows of the whole table lose.
-            let thinned = mapped.tables.iter_mut().enumerate().skip(self.job.has_losers_to_unindex().into());
+            let thinned = mapped.tables.iter_mut().enumerate().skip(self.job.index_depends_on_dedup().into());
             for (is_wanted, (number, table)) in self.is_wanted.into_iter().cycle().zip(thinned) {
                 table.rows.retain(|&row| is_wanted(number, table.keys.bytes(row).unwrap_or_default()));
             }
-            self.set_aside(batch, &mapped, &mut worker.filler, sorter)?;
+            self.reject_rows(batch, &mapped, &mut worker.filler, sorter)?;
             self.mapping.pack(
                 batch,
                 &mapped,
                 &mut Feed { filler: &mut worker.filler, sorter, max_record: self.max_record },
             )?;
-            let counts = worker.intake.records.iter_mut();
+            let counts = worker.input_stats.records.iter_mut();
             counts.zip(&mapped.tables).for_each(|(count, table)| *count += table.rows.len() as u64);
         }
         self.read.fetch_add(batch.len as u64, Relaxed);
@@ -166,12 +166,12 @@ impl Shared<'_> {
     }
 
     /// Bad rows go through the sorter too, which keeps them in the export's order and within the budget.
-    fn set_aside(&self, batch: &Batch, mapped: &Mapped, filler: &mut Filler, sorter: &Sorter) -> Result<()> {
+    fn reject_rows(&self, batch: &Batch, mapped: &Mapped, filler: &mut Filler, sorter: &Sorter) -> Result<()> {
         for (row, problem) in mapped.faults.iter().filter(|(row, _)| batch.is_match(*row)) {
             let origin = Origin { file: batch.file.url.clone(), row: batch.row_in_file(row) + 1 };
             if self.rejected.fetch_add(1, Relaxed) >= self.job.max_rejects {
                 let remedy = match self.job.max_rejects {
-                    0 => "Mend the export, or set such rows aside with --max-rejects N".into(),
+                    0 => "Fix the export, or set such rows aside with --max-rejects N".into(),
                     budget => format!("That is more bad rows than the {budget} that --max-rejects allows"),
                 };
                 return Err(Error::BadRow { origin, problem: problem.into(), remedy });

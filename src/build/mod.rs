@@ -3,9 +3,9 @@
 mod blocks;
 mod files;
 mod fill;
-mod intake;
-mod lanes;
+mod input_stats;
 mod part;
+mod range_writers;
 mod row_set;
 mod rows;
 mod totals;
@@ -16,7 +16,7 @@ pub use crate::resources::Resources;
 pub use files::{TableFiles, write_table};
 pub use fill::sort_rows;
 pub(crate) use fill::{fill, sort_some_rows};
-pub(crate) use intake::Intake;
+pub(crate) use input_stats::InputStats;
 pub(crate) use part::{TablePart, share_of};
 pub(crate) use row_set::RowSet;
 pub(crate) use rows::{REJECTS_TABLE, record_range};
@@ -29,7 +29,7 @@ use crate::job::Job;
 use crate::plan::{Finding, findings_after_build, findings_before_build};
 use crate::row::Row;
 use crate::sort::SortStats;
-use crate::storage::{Place, Storage, is_within};
+use crate::storage::{FsPath, Storage, is_within};
 use crate::{Error, Progress, Result, Unit};
 
 /// A finished build.
@@ -68,10 +68,10 @@ pub trait KeyCheck: Send {
     fn commit(&mut self) -> Result<()>;
 }
 
-/// Builds `job` into the folder `out`, which must not exist or be empty.
+/// Builds `job` into the directory `out`, which must not exist or be empty.
 pub fn build(
     job: &Job,
-    out: &Place,
+    out: &FsPath,
     storage: &Storage,
     resources: &Resources,
     progress: &dyn Progress,
@@ -82,7 +82,7 @@ pub fn build(
 /// As [`build`], with a further check of the rows.
 pub fn build_checked(
     job: &Job,
-    out: &Place,
+    out: &FsPath,
     mut check: Option<&mut dyn KeyCheck>,
     storage: &Storage,
     resources: &Resources,
@@ -116,26 +116,26 @@ pub fn build_checked(
 }
 
 /// Fails unless a build of `job` can be published at `out`.
-pub(crate) fn check_out(job: &Job, out: &Place) -> Result<()> {
+pub(crate) fn check_out(job: &Job, out: &FsPath) -> Result<()> {
     let inputs = &job.source.options.inputs;
     if let Some(input) = inputs.iter().find(|input| is_within(&out.to_string(), input)) {
-        return Err(Error::setting("--out", format!("it is inside the input {input}; choose a folder elsewhere")));
+        return Err(Error::setting("--out", format!("it is inside the input {input}; choose a directory elsewhere")));
     }
     if out.parent().is_none() || !out.is_vacant()? {
-        return Err(Error::setting("--out", format!("{out} exists already; remove it or choose another folder")));
+        return Err(Error::setting("--out", format!("{out} exists already; remove it or choose another directory")));
     }
     Ok(())
 }
 
-/// A hidden folder beside its target, which is removed unless it is published.
+/// A hidden directory beside its target, which is removed unless it is published.
 struct Draft {
-    folder: Place,
-    target: Place,
+    folder: FsPath,
+    target: FsPath,
     is_published: bool,
 }
 
 impl Draft {
-    fn create(target: &Place) -> Result<Self> {
+    fn create(target: &FsPath) -> Result<Self> {
         let folder = target.beside(&format!(".{:.100}.building-{:016x}", target.name(), fastrand::u64(..)));
         folder.create_folder()?;
         Ok(Self { folder, target: target.clone(), is_published: false })

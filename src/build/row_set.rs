@@ -12,7 +12,7 @@ pub(crate) struct RowSet(Vec<u64>);
 impl RowSet {
     /// What is left of `resources` beside the set of a job's losing duplicates.
     pub fn resources_beside(job: &Job, resources: &Resources) -> Result<Resources> {
-        let bytes = if job.has_losers_to_unindex() { job.source.rows().div_ceil(8) } else { 0 };
+        let bytes = if job.index_depends_on_dedup() { job.source.rows().div_ceil(8) } else { 0 };
         resources.less(bytes as usize, "--on-duplicate with an index, which takes a bit for each row")
     }
 

@@ -6,15 +6,15 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
-use super::{Intake, RowSet};
+use super::{InputStats, RowSet};
 use crate::artifact::RowCounts;
 use crate::job::{CellValue, Job, OnDuplicate, Role, Timestamp};
 use crate::mapping::{Mapping, TieLayout};
 use crate::regions::KeyRange;
 use crate::row::{Row, RowDigest, RowStream};
 use crate::sort::{Merge, Record, SortStats, Sorted, Sorter};
-use crate::storage::Place;
-use crate::{Binary, Error, Progress, Result, Silent};
+use crate::storage::FsPath;
+use crate::{Error, EscapedBytes, Progress, Result, Silent};
 
 /// The table number of the records that hold bad rows.
 pub(crate) const REJECTS_TABLE: u8 = u8::MAX;
@@ -28,7 +28,7 @@ pub struct SortedRows<'j> {
     pub(super) sorted: Sorted,
     pub(super) ties: TieLayout,
     pub(super) is_wanted: Option<KeyFilter<'j>>,
-    pub(crate) intake: Intake,
+    pub(crate) input_stats: InputStats,
     /// The sums of the decimal columns, over the rows that pass the predicate.
     pub totals: BTreeMap<String, String>,
     /// The rows that lost to a different one with their key, known once the whole main table has been read.
@@ -37,14 +37,14 @@ pub struct SortedRows<'j> {
 
 impl<'j> SortedRows<'j> {
     /// `intake` must be that of the whole export.
-    pub(crate) fn new(job: &'j Job, sorter: Sorter, intake: Intake, progress: &dyn Progress) -> Result<Self> {
-        let (totals, ties) = (intake.checked_totals(job)?, Mapping::new(job)?.tie_layout());
+    pub(crate) fn new(job: &'j Job, sorter: Sorter, input_stats: InputStats, progress: &dyn Progress) -> Result<Self> {
+        let (totals, ties) = (input_stats.checked_totals(job)?, Mapping::new(job)?.tie_layout());
         Ok(Self {
             job,
             sorted: sorter.finish(progress)?,
             ties,
             is_wanted: None,
-            intake,
+            input_stats,
             totals,
             losers: OnceLock::new(),
         })
@@ -52,7 +52,7 @@ impl<'j> SortedRows<'j> {
 
     /// Of all tables, duplicates included.
     pub fn records(&self) -> u64 {
-        self.intake.records.iter().sum()
+        self.input_stats.records.iter().sum()
     }
 
     pub(crate) fn max_ranges_at_once(&self) -> usize {
@@ -70,7 +70,7 @@ impl<'j> SortedRows<'j> {
 
     /// Reads the whole main table, if the rows of an index depend on that and it has not been read yet.
     pub(crate) fn find_losers(&self, table: usize, progress: &dyn Progress) -> Result<()> {
-        if self.job.has_losers_to_unindex() && table > 0 && self.losers.get().is_none() {
+        if self.job.index_depends_on_dedup() && table > 0 && self.losers.get().is_none() {
             let mut main = self.rows(0, &KeyRange::ALL, &Silent)?;
             while main.next_batch()?.is_some() {
                 progress.check_interrupt()?;
@@ -83,9 +83,9 @@ impl<'j> SortedRows<'j> {
     pub fn rows<'s>(&'s self, table: usize, range: &KeyRange, progress: &'s dyn Progress) -> Result<TableRows<'s>> {
         self.find_losers(table, progress)?;
         let [start, end] = record_range(table, range);
-        let finds_losers = self.job.has_losers_to_unindex() && table == 0 && self.losers.get().is_none();
+        let finds_losers = self.job.index_depends_on_dedup() && table == 0 && self.losers.get().is_none();
         let losers = finds_losers.then(|| RowSet::new(self.job.source.rows()));
-        let judge = Judge {
+        let dedup = Deduplicator {
             rows: self,
             table,
             previous: None,
@@ -96,12 +96,12 @@ impl<'j> SortedRows<'j> {
             superseded: 0,
         };
         let merge = self.sorted.range(&start, Some(&end));
-        Ok(TableRows { merge, judge, is_whole: *range == KeyRange::ALL, progress, digest: None })
+        Ok(TableRows { merge, dedup, is_whole: *range == KeyRange::ALL, progress, digest: None })
     }
 
     /// Makes a file of the bad rows, if there are any.
-    pub(crate) fn write_rejects(&self, place: &Place) -> Result<()> {
-        if self.intake.rejected == 0 {
+    pub(crate) fn write_rejects(&self, place: &FsPath) -> Result<()> {
+        if self.input_stats.rejected == 0 {
             return Ok(());
         }
         let (mut out, failed) = (BufWriter::new(place.create()?), place.failed("write"));
@@ -121,7 +121,7 @@ pub(crate) fn record_range(table: usize, range: &KeyRange) -> [Vec<u8>; 2] {
 
 pub struct TableRows<'s> {
     merge: Merge<'s>,
-    judge: Judge<'s>,
+    dedup: Deduplicator<'s>,
     /// Whether the range is all of the table.
     is_whole: bool,
     progress: &'s dyn Progress,
@@ -130,7 +130,7 @@ pub struct TableRows<'s> {
 
 impl TableRows<'_> {
     /// For reading so many ranges side by side within the budget.
-    pub(crate) fn one_of(mut self, streams: usize) -> Self {
+    pub(crate) fn with_memory_share(mut self, streams: usize) -> Self {
         self.merge.share_window(streams);
         self
     }
@@ -146,13 +146,13 @@ impl TableRows<'_> {
 
     /// For a part of the main table: its rows that lost to a different one, if an index needs to know.
     pub(super) fn into_losers(self) -> Option<RowSet> {
-        self.judge.losers
+        self.dedup.losers
     }
 
     /// `written`, `duplicates` and `superseded` are those of the rows given so far; the rest are the whole table's.
     pub fn counts(&self) -> RowCounts {
-        let Judge { rows, table, written, duplicates, superseded, .. } = self.judge;
-        let Intake { read, matched, rejected, ref records, .. } = rows.intake;
+        let Deduplicator { rows, table, written, duplicates, superseded, .. } = self.dedup;
+        let InputStats { read, matched, rejected, ref records, .. } = rows.input_stats;
         let null_keys = matched - rejected - records[table];
         RowCounts { read, written, duplicates, filtered: read - matched + null_keys, rejected, superseded, null_keys }
     }
@@ -162,21 +162,21 @@ impl RowStream for TableRows<'_> {
     fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
         self.progress.check_interrupt()?;
         let Some(records) = self.merge.next_window()? else {
-            if let Some(losers) = self.judge.losers.take_if(|_| self.is_whole) {
-                self.judge.rows.losers.get_or_init(|| losers);
+            if let Some(losers) = self.dedup.losers.take_if(|_| self.is_whole) {
+                self.dedup.rows.losers.get_or_init(|| losers);
             }
             return Ok(None);
         };
         self.progress.advance(records.len() as u64);
         self.digest.iter_mut().for_each(|digest| records.iter().for_each(|&record| digest.add(Row::of(record))));
-        let mut rows = self.judge.keep_winners(records)?;
-        self.judge.rows.is_wanted.iter().for_each(|is_wanted| rows.retain(|row| is_wanted(self.judge.table, row.key)));
+        let mut rows = self.dedup.keep_winners(records)?;
+        self.dedup.rows.is_wanted.iter().for_each(|is_wanted| rows.retain(|row| is_wanted(self.dedup.table, row.key)));
         Ok(Some(rows))
     }
 }
 
-/// Holds each row against the one before it. Of the rows with one key, the sorter puts the winner first.
-struct Judge<'s> {
+/// Compares each row with the one before it. Of the rows with one key, the sorter puts the winner first.
+struct Deduplicator<'s> {
     rows: &'s SortedRows<'s>,
     table: usize,
     /// The last record of the batch before.
@@ -189,7 +189,7 @@ struct Judge<'s> {
     superseded: u64,
 }
 
-impl Judge<'_> {
+impl Deduplicator<'_> {
     fn keep_winners<'r>(&mut self, mut records: Vec<Record<'r>>) -> Result<Vec<Row<'r>>> {
         let (taken, ties) = (records.len() as u64, self.rows.ties);
         if let Some(losers) = self.rows.losers.get().filter(|_| self.table > 0) {
@@ -263,7 +263,7 @@ impl Judge<'_> {
         let rows = Box::new([a, b].map(|record| job.source.origin(ties.ordinal_of(record))));
         Error::Conflict {
             table: table.name.to_string(),
-            key: Binary(Row::of(a).key.into()).to_string(),
+            key: EscapedBytes(Row::of(a).key.into()).to_string(),
             rows,
             columns,
             remedy,

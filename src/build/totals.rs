@@ -67,7 +67,7 @@ pub(crate) struct Totals(pub Vec<(usize, Sum)>);
 impl Totals {
     /// For the decimal columns among `read`, and those with an expected sum.
     pub fn new(job: &Job, read: &[usize]) -> Self {
-        let is_summed = |&(at, column): &(usize, &crate::source::ExportColumn)| {
+        let is_summed = |&(at, column): &(usize, &crate::source::DatasetColumn)| {
             job.expected.sums.contains_key(&column.name)
                 || (matches!(column.kind, ColumnType::Decimal { .. }) && read.contains(&at))
         };

@@ -8,7 +8,7 @@ use hfilegen::artifact::{REJECTS, TableManifest};
 use hfilegen::build::{Built, KeyCheck, Resources, build_checked};
 use hfilegen::regions::skew;
 use hfilegen::size::Size;
-use hfilegen::storage::Place;
+use hfilegen::storage::FsPath;
 use hfilegen::upload::completebulkload_commands;
 use indicatif::HumanCount;
 use serde_json::{Value, json};
@@ -19,10 +19,10 @@ use super::report::{Report, count};
 
 #[derive(Args)]
 pub struct BuildFlags {
-    /// A new folder for the files, local or hdfs://
+    /// A new directory for the files, local or hdfs://
     #[arg(long, short, value_name = "DIR")]
     out: String,
-    /// A folder that remembers the keys of earlier builds, and stops on one that comes again with other values
+    /// A directory that remembers the keys of earlier builds, and stops on one that comes again with other values
     #[arg(long, value_name = "DIR")]
     key_registry: Option<std::path::PathBuf>,
     #[command(flatten)]
@@ -80,7 +80,7 @@ fn describe_table(text: &mut String, table: &TableManifest, rows_per_region: &[u
     )
 }
 
-pub fn report(Built { manifest, rows_per_region, sort, findings }: &Built, out: &Place) -> Result<Report> {
+pub fn report(Built { manifest, rows_per_region, sort, findings }: &Built, out: &FsPath) -> Result<Report> {
     let (mut text, source) = (String::new(), &manifest.job.source);
     let tables =
         manifest.tables.iter().zip(rows_per_region).map(|(table, rows)| describe_table(&mut text, table, rows));

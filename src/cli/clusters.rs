@@ -12,7 +12,7 @@ use super::Context;
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Clusters")]
 pub struct ClusterFlags {
-    /// A folder with hbase-site.xml, an address such as zk://host:2181/hbase, or a cluster of the job file; repeat for several
+    /// A directory with hbase-site.xml, an address such as zk://host:2181/hbase, or a cluster of the job file; repeat for several
     #[arg(long, value_name = "CONF_DIR")]
     cluster: Vec<String>,
     /// Rows a second to read from or write to each region server, at most [default: 200000]
@@ -29,7 +29,7 @@ impl ClusterFlags {
                 Some(named) => Ok(named.clone()),
                 None if !spec.clusters.is_empty() && !word.contains(['/', ':', '$']) && !Path::new(word).exists() => {
                     let names = spec.clusters.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
-                    Err(Error::setting("--cluster", format!("`{word}` is no folder, and the job file has: {names}")))
+                    Err(Error::setting("--cluster", format!("`{word}` is no directory, and the job file has: {names}")))
                 }
                 None => Ok((word.clone(), ClusterSpec { conf: word.clone(), ..ClusterSpec::default() })),
             }
@@ -61,20 +61,20 @@ impl Context {
         if spec.clusters.is_empty() {
             return Err(Error::setting(
                 "--cluster",
-                "it is missing; give the folder with hbase-site.xml, or [clusters] in a job file",
+                "it is missing; give the directory with hbase-site.xml, or [clusters] in a job file",
             ));
         }
         self.clusters(spec)
     }
 }
 
-/// The exit code and the message for what went wrong on several clusters. A retry can mend only the environment.
+/// The exit code and the message for what went wrong on several clusters. A retry can fix only the environment.
 pub fn worst<'a>(errors: impl Iterator<Item = &'a Error> + Clone) -> Option<(u8, String)> {
     let code = errors.clone().map(|error| error.fault() as u8).min()?;
     Some((code, errors.map(Error::to_string).collect::<Vec<_>>().join("\n")))
 }
 
-/// A name in the current folder that no earlier run has taken.
+/// A name in the current directory that no earlier run has taken.
 pub fn new_file_name(what: &str) -> String {
     format!("hfilegen-{what}-{}-{}.jsonl", jiff::Timestamp::now().as_second(), std::process::id())
 }

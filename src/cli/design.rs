@@ -8,8 +8,8 @@ use hfilegen::job::{JobSpec, starter_job_file};
 use hfilegen::plan::create_statements;
 use hfilegen::regions::{MAX_REGIONS, Splits, regions_for, splits_file_line};
 use hfilegen::size::Size;
-use hfilegen::source::Export;
-use hfilegen::{Binary, ColumnType, Error, KeyTemplate, Zone};
+use hfilegen::source::Dataset;
+use hfilegen::{ColumnType, Error, EscapedBytes, KeyTemplate, Zone};
 use serde_json::json;
 
 use super::Context;
@@ -18,7 +18,7 @@ use super::report::Report;
 
 #[derive(Args)]
 pub struct InitFlags {
-    /// Parquet or ORC files, folders or globs, local or hdfs://
+    /// Parquet or ORC files, directories or globs, local or hdfs://
     #[arg(value_name = "INPUT", required = true)]
     inputs: Vec<String>,
     /// A new file to write [default: standard output]
@@ -33,7 +33,7 @@ impl InitFlags {
         let mut spec = JobSpec::default();
         spec.source.path = self.inputs;
         self.source.apply(&mut spec);
-        let export = Export::scan(spec.scan_options()?, &context.storage, &context.terminal)?;
+        let export = Dataset::scan(spec.scan_options()?, &context.storage, &context.terminal)?;
         if export.files.is_empty() {
             return Err(
                 Error::setting(export.options.inputs.join(", "), "it has no files to take the columns from").into()
@@ -142,7 +142,7 @@ pub struct KeyValues {
 }
 
 impl KeyValues {
-    pub fn key(&self, spec: &JobSpec, types: &BTreeMap<String, ColumnType>) -> Result<Binary, Error> {
+    pub fn key(&self, spec: &JobSpec, types: &BTreeMap<String, ColumnType>) -> Result<EscapedBytes, Error> {
         let mut spec = spec.clone();
         spec.source.time_zone = self.time_zone.clone().or(spec.source.time_zone);
         spec.table.rowkey = self.rowkey.clone().or(spec.table.rowkey);
@@ -155,7 +155,7 @@ impl KeyValues {
             values.push((name, value.as_str()));
         }
         let template = KeyTemplate::of_job(&spec, self.index.as_deref(), typed)?;
-        template.key(&values).map(Binary)
+        template.key(&values).map(EscapedBytes)
     }
 }
 

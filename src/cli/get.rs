@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use hfilegen::get::{Answer, Outcome, Request, differences, get, outcome};
 use hfilegen::regions::KeyRange;
-use hfilegen::{Binary, Error, Fault};
+use hfilegen::{Error, EscapedBytes, Fault};
 use serde_json::json;
 
 use super::Context;
@@ -29,16 +29,16 @@ pub struct GetFlags {
     table: Option<String>,
     /// The rowkey itself, with \xHH for any byte
     #[arg(long, value_name = "ROW", conflicts_with_all = ["values", "prefix", "start", "stop"])]
-    key: Option<Binary>,
+    key: Option<EscapedBytes>,
     /// The rows whose keys start with this
     #[arg(long, value_name = "ROW", conflicts_with_all = ["values", "start", "stop"])]
-    prefix: Option<Binary>,
+    prefix: Option<EscapedBytes>,
     /// The first key of a range
     #[arg(long, value_name = "ROW", conflicts_with = "values")]
-    start: Option<Binary>,
+    start: Option<EscapedBytes>,
     /// The first key after a range
     #[arg(long, value_name = "ROW", conflicts_with = "values")]
-    stop: Option<Binary>,
+    stop: Option<EscapedBytes>,
     /// At most so many rows
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     limit: u32,

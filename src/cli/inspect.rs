@@ -10,8 +10,8 @@ use hfilegen::artifact::open_hfile;
 use hfilegen::inspect::{check_files, find_hfiles};
 use hfilegen::regions::KeyRange;
 use hfilegen::size::Size;
-use hfilegen::storage::{Place, RangeReader};
-use hfilegen::{Binary, Error, Progress};
+use hfilegen::storage::{FsPath, RangeReader};
+use hfilegen::{Error, EscapedBytes, Progress};
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
@@ -20,7 +20,7 @@ use super::report::{Report, count};
 
 #[derive(Args)]
 pub struct InspectFlags {
-    /// An HFile, or a folder with HFiles anywhere below it; local or hdfs://
+    /// An HFile, or a directory with HFiles anywhere below it; local or hdfs://
     #[arg(value_name = "FILE_OR_DIR")]
     path: String,
     /// Print a line for each cell: row, family, qualifier, timestamp and value, with tabs between
@@ -28,13 +28,13 @@ pub struct InspectFlags {
     pub cells: bool,
     /// The first row to print, with \xHH for any byte
     #[arg(long, value_name = "ROW", requires = "cells", visible_alias = "from")]
-    start: Option<Binary>,
+    start: Option<EscapedBytes>,
     /// The first row not to print
     #[arg(long, value_name = "ROW", requires = "cells", visible_alias = "to", alias = "end")]
-    stop: Option<Binary>,
+    stop: Option<EscapedBytes>,
     /// Print only this row
     #[arg(long, requires = "cells", conflicts_with_all = ["start", "stop"])]
-    row: Option<Binary>,
+    row: Option<EscapedBytes>,
     /// Print at most so many cells
     #[arg(long, value_name = "N", requires = "cells")]
     limit: Option<u64>,
@@ -60,7 +60,7 @@ impl InspectFlags {
         Ok(report)
     }
 
-    fn files(&self, context: &Context) -> hfilegen::Result<Vec<Place>> {
+    fn files(&self, context: &Context) -> hfilegen::Result<Vec<FsPath>> {
         find_hfiles(&context.storage.place(&self.path)?)
     }
 
@@ -119,7 +119,7 @@ fn cell_to_json(Cell { key, value, tags, sequence_id }: &Cell) -> Value {
     })
 }
 
-fn summarise(files: &[Place], context: &Context) -> Result<Report> {
+fn summarise(files: &[FsPath], context: &Context) -> Result<Report> {
     let (mut text, mut summaries) = (String::new(), Vec::new());
     let (mut cells, mut bytes) = (0, 0);
     for place in files {
@@ -134,7 +134,7 @@ fn summarise(files: &[Place], context: &Context) -> Result<Report> {
     Ok(Report::new(text, json!({ "cells": cells, "bytes": bytes, "files": summaries })))
 }
 
-fn describe(text: &mut String, place: &Place, reader: &Reader<RangeReader>, len: u64, in_full: bool) -> Result<Value> {
+fn describe(text: &mut String, place: &FsPath, reader: &Reader<RangeReader>, len: u64, in_full: bool) -> Result<Value> {
     let (trailer, (major, minor)) = (reader.trailer(), reader.version());
     let [first, last] = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| Escaped(key.row).to_string()));
     let framing = reader.zstd_framing().map(|framing| format!("{framing:?}").to_lowercase());
@@ -168,7 +168,7 @@ fn describe(text: &mut String, place: &Place, reader: &Reader<RangeReader>, len:
     }))
 }
 
-fn check(files: &[Place], context: &Context) -> Result<Report> {
+fn check(files: &[FsPath], context: &Context) -> Result<Report> {
     let mut report = Report::new(String::new(), json!({}));
     let (mut results, mut errors) = (Vec::new(), Vec::new());
     for (place, outcome) in files.iter().zip(check_files(files, &context.terminal)?) {

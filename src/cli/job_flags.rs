@@ -10,11 +10,12 @@ use hfilegen::job::{
 use hfilegen::resolve::resolve_for;
 use hfilegen::size::Size;
 use hfilegen::source::Calendar;
-use hfilegen::storage::Place;
+use hfilegen::storage::FsPath;
 use hfilegen::{ColumnType, Error, Result, Text, Zone};
 
 use super::Context;
 use super::clusters::ClusterFlags;
+use super::words::one_of;
 
 pub fn name_and_value(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
@@ -68,8 +69,8 @@ pub struct SourceFlags {
     /// The zone in which instants are shown, such as Asia/Shanghai [default: the writers', else UTC with a Z]
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<Zone>,
-    /// For dates before 1582 in files that do not name their calendar: legacy or proleptic
-    #[arg(long)]
+    /// For dates before 1582 in files that do not name their calendar
+    #[arg(long, value_parser = one_of::<Calendar>())]
     calendar: Option<Calendar>,
     /// Names for files whose columns are _col0, _col1 and so on
     #[arg(long, value_name = "A,B,...", value_delimiter = ',', value_parser = trimmed)]
@@ -141,14 +142,14 @@ struct TableFlags {
     /// The cells' time: now, milliseconds, 2024-01-15T08:00:00Z or '${column}' [default: the start of the job's date, or else the export's age]
     #[arg(long, allow_hyphen_values = true)]
     timestamp: Option<Text>,
-    /// When differing rows have one key: fail, first or last [default: fail]
-    #[arg(long, value_name = "RULE")]
+    /// What to do when differing rows have one key [default: fail]
+    #[arg(long, value_name = "RULE", value_parser = one_of::<OnDuplicate>())]
     on_duplicate: Option<OnDuplicate>,
     /// The column by which a duplicate is first or last [default: file, then row]
     #[arg(long, value_name = "COLUMN")]
     order_by: Option<String>,
     /// For a NULL: skip the cell, or delete the column's older values [default: skip]
-    #[arg(long, value_name = "RULE")]
+    #[arg(long, value_name = "RULE", value_parser = one_of::<OnNull>())]
     on_null: Option<OnNull>,
     /// Set up to so many bad rows aside, in rejects.jsonl [default: 0]
     #[arg(long, value_name = "N")]
@@ -167,20 +168,20 @@ struct TableFlags {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Files")]
 struct FileFlags {
-    /// none, gz, snappy, lz4 or zstd [default: gz]
-    #[arg(long, value_name = "CODEC")]
+    /// The blocks' compression [default: gz]
+    #[arg(long, value_name = "CODEC", value_parser = one_of::<Codec>())]
     compression: Option<Codec>,
     /// For gz, 1 to 12; for zstd, 1 to 22 [default: 1]
     #[arg(long)]
     level: Option<i32>,
-    /// Which ZSTD codec the servers use: hadoop or hbase
-    #[arg(long, value_name = "FRAMING")]
+    /// Which ZSTD codec the servers use
+    #[arg(long, value_name = "FRAMING", value_parser = one_of::<Framing>())]
     zstd_framing: Option<Framing>,
-    /// none, prefix, diff, fast_diff or row_index_v1 [default: fast_diff]
-    #[arg(long)]
+    /// The data block encoding [default: fast_diff]
+    #[arg(long, value_parser = one_of::<EncodingName>())]
     encoding: Option<EncodingName>,
-    /// none, row, rowcol or rowprefix [default: row]
-    #[arg(long)]
+    /// The Bloom filter [default: row]
+    #[arg(long, value_parser = one_of::<BloomName>())]
     bloom: Option<BloomName>,
     /// The length of a rowprefix Bloom filter's prefix
     #[arg(long, value_name = "BYTES")]
@@ -217,7 +218,7 @@ impl ResourceFlags {
 
 #[derive(Args, Clone, Default)]
 pub struct JobFlags {
-    /// Parquet or ORC files, folders or globs, local or hdfs://
+    /// Parquet or ORC files, directories or globs, local or hdfs://
     #[arg(value_name = "INPUT")]
     inputs: Vec<String>,
     #[command(flatten)]
@@ -239,7 +240,7 @@ pub struct JobFlags {
 
 impl JobFlags {
     /// The input, if it is a build and not an export.
-    pub fn build_folder(&self, context: &Context) -> Result<Option<Place>> {
+    pub fn build_folder(&self, context: &Context) -> Result<Option<FsPath>> {
         let [input] = &self.inputs[..] else { return Ok(None) };
         let place = context.storage.place(input)?;
         Ok(place.join(MANIFEST).entry()?.map(|_| place))

@@ -9,8 +9,8 @@ use hfilegen::Error;
 use hfilegen::artifact::Manifest;
 use hfilegen::build::{Resources, build};
 use hfilegen::job::{Codec, JobSpec, ResourcesSpec};
-use hfilegen::load::{ClusterLoad, Crowding, Destination, LoadOptions, Method, OnExisting, TableLoad, load};
-use hfilegen::storage::Place;
+use hfilegen::load::{ClusterLoad, Destination, LoadOptions, Method, OnExisting, StoreFileLimit, TableLoad, load};
+use hfilegen::storage::FsPath;
 use hfilegen::upload::UploadOptions;
 use serde_json::json;
 
@@ -19,6 +19,7 @@ use super::clusters::{ClusterFlags, new_file_name, worst};
 use super::job_flags::{JobFileFlags, JobFlags};
 use super::report::{Report, count};
 use super::upload::BandwidthFlag;
+use super::words::one_of;
 
 #[derive(Args)]
 #[command(next_help_heading = "Loading")]
@@ -26,8 +27,8 @@ pub struct WriteFlags {
     /// Create the table and its indexes, pre-split, where they are missing
     #[arg(long)]
     create_table: bool,
-    /// For rows that the table holds with other values, or that were deleted: fail, keep or overwrite
-    #[arg(long, value_name = "RULE", default_value = "fail")]
+    /// What to do with rows that the table holds with other values, or that were deleted
+    #[arg(long, value_name = "RULE", default_value = "fail", value_parser = one_of::<OnExisting>())]
     on_existing: OnExisting,
     /// With overwrite: beat newer cells also where the job states its timestamp, or corrects a date
     #[arg(long)]
@@ -41,7 +42,7 @@ pub struct WriteFlags {
 }
 
 impl WriteFlags {
-    pub fn options(&self, method: Method, backup: Place) -> LoadOptions {
+    pub fn options(&self, method: Method, backup: FsPath) -> LoadOptions {
         LoadOptions {
             method,
             checks_only: false,
@@ -50,10 +51,10 @@ impl WriteFlags {
             keeps_newer: false,
             backup,
             creates_tables: self.create_table,
-            takes_turns: !self.no_lock,
+            takes_locks: !self.no_lock,
             allows_unnamed_peers: self.allow_unnamed_peers,
             upload: UploadOptions::default(),
-            crowding: Crowding { max_files: None, max_wait: Duration::ZERO },
+            store_file_limit: StoreFileLimit { max_files: None, max_wait: Duration::ZERO },
         }
     }
 }
@@ -61,12 +62,12 @@ impl WriteFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Loading")]
 pub struct StagingFlags {
-    /// Where the build was uploaded, or a folder to upload it into; one for each --cluster
+    /// Where the build was uploaded, or a directory to upload it into; one for each --cluster
     #[arg(long, value_name = "URL")]
     staging: Vec<String>,
     #[command(flatten)]
     bandwidth: BandwidthFlag,
-    /// Wait while a region has so many files in a family [default: 12, of the 16 that block its flushes]
+    /// Wait while a region has so many files in a family [default: three quarters of hbase.hstore.blockingStoreFiles]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_files: Option<u32>,
     /// How long to wait for that, such as 90s or 4h
@@ -91,8 +92,9 @@ impl StagingFlags {
     }
 
     pub fn options(&self, others: LoadOptions) -> LoadOptions {
-        let crowding = Crowding { max_files: self.max_files.map(|files| files as usize), max_wait: self.max_wait };
-        LoadOptions { upload: self.bandwidth.options(), crowding, ..others }
+        let store_file_limit =
+            StoreFileLimit { max_files: self.max_files.map(|files| files as usize), max_wait: self.max_wait };
+        LoadOptions { upload: self.bandwidth.options(), store_file_limit, ..others }
     }
 }
 
@@ -102,7 +104,7 @@ impl StagingFlags {
 struct StepFlags {
     #[command(flatten)]
     write: WriteFlags,
-    /// A new file for the cells that are overwritten [default: one in the current folder]
+    /// A new file for the cells that are overwritten [default: one in the current directory]
     #[arg(long, value_name = "FILE")]
     backup: Option<String>,
     /// Stop after the checks, and write nothing
@@ -119,7 +121,7 @@ impl StepFlags {
 
 #[derive(Args)]
 pub struct LoadFlags {
-    /// The folder that `build` made
+    /// The directory that `build` made
     #[arg(value_name = "DIR")]
     build: String,
     #[command(flatten)]
@@ -167,7 +169,7 @@ impl PutFlags {
         }
         // A build of its own gives the same cells, under the same rules.
         let scratch = tempfile::Builder::new().prefix(".hfilegen-put-").tempdir_in(&resources.spill_folders()[0]);
-        let scratch = scratch.context("cannot make a scratch folder (--tmp-dir)")?;
+        let scratch = scratch.context("cannot make a scratch directory (--tmp-dir)")?;
         let out = context.storage.place(&scratch.path().join("build").to_string_lossy())?;
         // The codec of a table that exists is its own business; a new one gets the job's.
         if !options.creates_tables {
@@ -177,7 +179,7 @@ impl PutFlags {
         if job.max_rejects > 0 {
             return Err(Error::setting(
                 "--max-rejects",
-                "rejected rows are kept with a build: run `build`, then `put` its folder",
+                "rejected rows are kept with a build: run `build`, then `put` its directory",
             )
             .into());
         }
@@ -186,7 +188,7 @@ impl PutFlags {
     }
 }
 
-fn load_and_report(build: &Place, options: &LoadOptions, spec: &JobSpec, context: &Context) -> Result<Report> {
+fn load_and_report(build: &FsPath, options: &LoadOptions, spec: &JobSpec, context: &Context) -> Result<Report> {
     let (manifest, clusters) = (Manifest::read(build)?, context.clusters(spec)?);
     let destinations = clusters.iter().map(|cluster| Destination::of(cluster, spec)).collect::<Result<Vec<_>, _>>()?;
     let done = load(build, &manifest, &destinations, options, &context.terminal)?;

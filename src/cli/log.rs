@@ -11,6 +11,13 @@ pub enum Log {
 }
 
 impl Log {
+    /// From now on, their warnings and notes are lines like ours.
+    pub fn show_libraries(self) {
+        if log::set_logger(Box::leak(Box::new(self))).is_ok() {
+            log::set_max_level(log::LevelFilter::Info);
+        }
+    }
+
     /// `fields` is an object, which only JSON shows.
     pub fn line(self, level: &str, message: &str, fields: Value) {
         let now = jiff::Timestamp::now();
@@ -25,4 +32,20 @@ impl Log {
         };
         let _ = writeln!(io::stderr(), "{line}");
     }
+}
+
+impl log::Log for Log {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.level() <= log::Level::Info
+    }
+
+    /// A library's error is no more than a warning: the call may be retried, and ours says so if it fails for good.
+    fn log(&self, record: &log::Record) {
+        let level = if record.level() <= log::Level::Warn { "warning" } else { "info" };
+        if self.enabled(record.metadata()) {
+            self.line(level, &format!("{}: {}", record.target(), record.args()), json!({ "library": record.target() }));
+        }
+    }
+
+    fn flush(&self) {}
 }

@@ -19,6 +19,7 @@ mod status;
 mod terminal;
 mod upload;
 mod verify;
+mod words;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -53,7 +54,10 @@ struct Cli {
     /// Show no progress
     #[arg(long, short, global = true, help_heading = "General")]
     quiet: bool,
-    /// The folder with core-site.xml and hdfs-site.xml [default: $HADOOP_CONF_DIR]
+    /// Also show what the HDFS and ZooKeeper libraries report
+    #[arg(long, short, global = true, help_heading = "General")]
+    verbose: bool,
+    /// The directory with core-site.xml and hdfs-site.xml [default: $HADOOP_CONF_DIR]
     #[arg(long, global = true, value_name = "DIR", help_heading = "General")]
     hadoop_conf: Option<PathBuf>,
     /// Log in to Kerberos with this keytab, not with the ticket cache
@@ -102,7 +106,7 @@ enum Command {
     Registry(registry::RegistryFlags),
     /// Print a shell's completion script
     Completions(manuals::CompletionsFlags),
-    /// Write the man pages into a folder
+    /// Write the man pages into a directory
     Man(manuals::ManFlags),
 }
 
@@ -127,6 +131,9 @@ pub fn main() -> ExitCode {
     let access = if cli.group_access { Access::Group } else { Access::Owner };
     let keytab = cli.keytab.zip(cli.principal).map(|(file, principal)| Keytab { file, principal });
     let log = if cli.json_logs { Log::Json } else { Log::Text };
+    if cli.verbose {
+        log.show_libraries();
+    }
     let prints_own_json = matches!(&cli.command, Command::Inspect(flags) if flags.cells);
     let context = Context {
         storage: Storage::new(cli.hadoop_conf, access, keytab),

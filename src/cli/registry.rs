@@ -11,7 +11,7 @@ use super::report::Report;
 
 #[derive(Args)]
 pub struct RegistryFlags {
-    /// The folder that `build --key-registry` made
+    /// The directory that `build --key-registry` made
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     /// Forget the partition with this number; repeat for several

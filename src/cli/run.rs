@@ -11,7 +11,7 @@ use hfilegen::job::{Dates, Day, JobSpec};
 use hfilegen::load::Method;
 use hfilegen::run::{Attempt, ClusterId, ClusterRecord, Outcome, Receipt, Run};
 use hfilegen::size::Size;
-use hfilegen::storage::Place;
+use hfilegen::storage::FsPath;
 use hfilegen::{Error, Progress};
 use serde_json::{Value, json};
 
@@ -42,19 +42,19 @@ impl DateFlags {
 
 #[derive(Args)]
 pub struct WorkFlags {
-    /// A local folder for builds and receipts [default: the job file's name with .work]
+    /// A local directory for builds and receipts [default: the job file's name with .work]
     #[arg(long, value_name = "DIR")]
     work: Option<String>,
 }
 
 impl WorkFlags {
-    pub fn folder(&self, job_file: Option<&Path>, context: &Context) -> Result<Place> {
+    pub fn folder(&self, job_file: Option<&Path>, context: &Context) -> Result<FsPath> {
         Ok(self
             .folder_if_any(job_file, context)?
             .ok_or_else(|| Error::setting("--work", "it is missing; give it, or a --job"))?)
     }
 
-    pub fn folder_if_any(&self, job_file: Option<&Path>, context: &Context) -> Result<Option<Place>> {
+    pub fn folder_if_any(&self, job_file: Option<&Path>, context: &Context) -> Result<Option<FsPath>> {
         let beside_job = || job_file.map(|file| file.with_extension("work").to_string_lossy().into());
         Ok(self.work.clone().or_else(beside_job).map(|folder| context.storage.place(&folder)).transpose()?)
     }
@@ -101,7 +101,7 @@ pub struct RunFlags {
     /// Remove that build once every cluster has verified
     #[arg(long, requires = "build")]
     remove_build: bool,
-    /// The pieces in which sorting and writing are kept [default: one for 2 million rows, up to 16]
+    /// Build in this many tasks; a run that stops loses the work of one at most [default: one for 2 million rows, up to 16]
     #[arg(long, value_name = "N", conflicts_with = "build")]
     tasks: Option<usize>,
     #[command(flatten)]

@@ -7,7 +7,7 @@ use hfilegen::artifact::Manifest;
 use hfilegen::build::Resources;
 use hfilegen::job::{Dates, JobSpec};
 use hfilegen::shard::{Shards, Task};
-use hfilegen::storage::Place;
+use hfilegen::storage::FsPath;
 use serde_json::json;
 
 use super::Context;
@@ -45,7 +45,7 @@ pub enum ShardCommand {
 
 #[derive(Args)]
 pub struct PrepareFlags {
-    /// A new folder for the build, which every machine can reach. The tasks work in a hidden one beside it
+    /// A new directory for the build, which every machine can reach. The tasks work in a hidden one beside it
     #[arg(long, short, value_name = "DIR")]
     out: String,
     /// Tasks in each wave
@@ -57,7 +57,7 @@ pub struct PrepareFlags {
     job: JobFlags,
 }
 
-fn not_prepared(out: &Place) -> Error {
+fn not_prepared(out: &FsPath) -> Error {
     Error::setting(out, "no build into it is under way. Start one with `hfilegen shard prepare`")
 }
 

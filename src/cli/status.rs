@@ -122,6 +122,6 @@ fn describe(text: &mut String, series: &SeriesStatus) -> std::fmt::Result {
         };
         writeln!(text, "{}", line.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end())?;
     }
-    series.last_error.iter().try_for_each(|error| writeln!(text, "To mend first: {error}"))?;
+    series.last_error.iter().try_for_each(|error| writeln!(text, "To fix first: {error}"))?;
     series.next_command.iter().try_for_each(|command| writeln!(text, "Next: {command}"))
 }

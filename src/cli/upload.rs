@@ -30,10 +30,10 @@ impl BandwidthFlag {
 
 #[derive(Args)]
 pub struct UploadFlags {
-    /// The folder that `build` made
+    /// The directory that `build` made
     #[arg(value_name = "DIR")]
     build: String,
-    /// A new folder on HBase's own HDFS, such as hdfs://namenode:8020/user/etl/bulk/2024-01-15
+    /// A new directory on HBase's own HDFS, such as hdfs://namenode:8020/user/etl/bulk/2024-01-15
     #[arg(value_name = "URL")]
     to: String,
     /// Files to send at once

@@ -38,7 +38,7 @@ pub struct VerifyFlags {
     no_lock: bool,
     #[command(flatten)]
     work: WorkFlags,
-    /// A new file for every difference, with both values [default: one in the current folder]
+    /// A new file for every difference, with both values [default: one in the current directory]
     #[arg(long, value_name = "FILE")]
     differences: Option<String>,
     #[command(flatten)]
@@ -62,7 +62,7 @@ impl VerifyFlags {
                 build.filter(|_| self.sample.is_none() && !self.whole_table && !self.repair).ok_or_else(|| {
                     Error::setting(
                         "--cluster",
-                        "it is missing; without one, give just the folder that `hfilegen build` made",
+                        "it is missing; without one, give just the directory that `hfilegen build` made",
                     )
                 })?;
             verify_build(&build, &differences, &context.storage, &resources, &context.terminal)?
@@ -86,7 +86,7 @@ impl VerifyFlags {
                 sample: self.sample,
                 whole_table: self.whole_table,
                 repair,
-                takes_turns: !self.no_lock,
+                takes_locks: !self.no_lock,
                 differences,
                 history,
             };

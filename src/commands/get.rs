@@ -8,7 +8,7 @@ use crate::hbase::{Cluster, Query, StoredRow};
 use crate::job::{INDEX_QUALIFIER, TableName};
 use crate::regions::KeyRange;
 use crate::value::{ColumnType, java_bytes_to_text};
-use crate::{Binary, Error, Result, in_parallel};
+use crate::{Error, EscapedBytes, Result, in_parallel};
 
 pub struct Request {
     pub table: TableName,
@@ -31,7 +31,7 @@ pub struct FoundCell {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct FoundRow {
-    pub key: Binary,
+    pub key: EscapedBytes,
     /// By `family:qualifier`.
     pub cells: BTreeMap<String, FoundCell>,
 }
@@ -82,7 +82,7 @@ fn ask(cluster: &Cluster, request: &Request) -> Result<Vec<FoundRow>> {
 fn decode(row: &StoredRow, request: &Request) -> FoundRow {
     let readable = |bytes: &[u8]| match str::from_utf8(bytes) {
         Ok(text) if !text.contains(|c: char| c.is_control() || c == '\\') => text.into(),
-        _ => Binary(bytes.into()).to_string(),
+        _ => EscapedBytes(bytes.into()).to_string(),
     };
     let cell = |cell: hfile_format::Cell| {
         let name = format!("{}:{}", readable(cell.key.family), readable(cell.key.qualifier));
@@ -90,16 +90,16 @@ fn decode(row: &StoredRow, request: &Request) -> FoundRow {
         let value = readable(decoded.as_deref().unwrap_or(cell.value));
         (name, FoundCell { value, timestamp: cell.key.timestamp, bytes: cell.value.into() })
     };
-    FoundRow { key: Binary(row.key().into()), cells: row.cells().map(cell).collect() }
+    FoundRow { key: EscapedBytes(row.key().into()), cells: row.cells().map(cell).collect() }
 }
 
 /// The keys on which the clusters that answered differ, each with its columns that do. Timestamps do not count.
-pub fn differences(answers: &[Answer]) -> BTreeMap<Binary, Vec<String>> {
-    let answered: Vec<HashMap<&Binary, &FoundRow>> = answers
+pub fn differences(answers: &[Answer]) -> BTreeMap<EscapedBytes, Vec<String>> {
+    let answered: Vec<HashMap<&EscapedBytes, &FoundRow>> = answers
         .iter()
         .filter_map(|answer| Some(answer.rows.as_ref().ok()?.iter().map(|row| (&row.key, row)).collect()))
         .collect();
-    let mut differing: BTreeMap<Binary, Vec<String>> = BTreeMap::new();
+    let mut differing: BTreeMap<EscapedBytes, Vec<String>> = BTreeMap::new();
     for row in answered.iter().flat_map(HashMap::values) {
         for (name, cell) in &row.cells {
             let agrees = |other: &HashMap<_, &FoundRow>| {

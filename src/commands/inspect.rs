@@ -4,15 +4,15 @@ use hfile_format::CheckReport;
 use rayon::prelude::*;
 
 use crate::artifact::{MANIFEST, REJECTS, open_hfile};
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Progress, Result, Unit};
 
-/// Deeper than a build, or a table in HBase's own folder.
+/// Deeper than a build, or a table in HBase's own directory.
 const MAX_DEPTH: usize = 8;
 
-/// The file at `place`, or those below it: folder by folder, and within a folder in the order of their keys.
-pub fn find_hfiles(place: &Place) -> Result<Vec<Place>> {
-    let entry = place.entry()?.ok_or_else(|| Error::setting(place, "there is no such file or folder"))?;
+/// The file at `place`, or those below it: directory by directory, and within a directory in the order of their keys.
+pub fn find_hfiles(place: &FsPath) -> Result<Vec<FsPath>> {
+    let entry = place.entry()?.ok_or_else(|| Error::setting(place, "there is no such file or directory"))?;
     if !entry.is_folder {
         return Ok(vec![place.clone()]);
     }
@@ -28,12 +28,12 @@ pub fn find_hfiles(place: &Place) -> Result<Vec<Place>> {
 }
 
 /// The files below `folder` that HBase would take for HFiles.
-pub(crate) fn list_hfiles(folder: &Place) -> Result<Vec<Place>> {
+pub(crate) fn list_hfiles(folder: &FsPath) -> Result<Vec<FsPath>> {
     let mut found = Vec::new();
     collect(folder, 0, &mut found).map(|()| found)
 }
 
-fn collect(folder: &Place, depth: usize, found: &mut Vec<Place>) -> Result<()> {
+fn collect(folder: &FsPath, depth: usize, found: &mut Vec<FsPath>) -> Result<()> {
     let mut files = Vec::new();
     for entry in folder.list()?.into_iter().filter(|entry| !entry.name.starts_with('.')) {
         let place = folder.join(&entry.name);
@@ -51,11 +51,11 @@ fn collect(folder: &Place, depth: usize, found: &mut Vec<Place>) -> Result<()> {
 }
 
 /// Checks every file on all cores. A fault in one does not keep the others from being checked.
-pub fn check_files(files: &[Place], progress: &dyn Progress) -> Result<Vec<Result<CheckReport>>> {
+pub fn check_files(files: &[FsPath], progress: &dyn Progress) -> Result<Vec<Result<CheckReport>>> {
     let lens: Vec<u64> =
         files.iter().map(|place| Ok(place.entry()?.map_or(0, |entry| entry.len))).collect::<Result<_>>()?;
     progress.begin("checking", lens.iter().sum(), Unit::Bytes);
-    let check = |(place, &len): (&Place, &u64)| {
+    let check = |(place, &len): (&FsPath, &u64)| {
         progress.check_interrupt()?;
         let outcome =
             open_hfile(place).and_then(|mut reader| reader.check().map_err(|cause| Error::hfile(place, cause)));

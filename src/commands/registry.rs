@@ -20,7 +20,7 @@ use crate::build::KeyCheck;
 use crate::job::{Job, Role};
 use crate::row::Row;
 use crate::stored::Comparison;
-use crate::{Binary, Error, Result};
+use crate::{Error, EscapedBytes, Result};
 
 const FORMAT_VERSION: u32 = 1;
 /// Shorter than the key of any entry.
@@ -227,8 +227,8 @@ impl Admission<'_> {
                 if earlier.name != self.name && holder[4..] != value[4..HOLDER_LEN] {
                     let problem = format!(
                         "the key {} has other values in partition {id} of the key registry, {}. \
-                        Mend one of the two exports, or drop that partition with `hfilegen registry`",
-                        Binary(row.key.into()),
+                        Fix one of the two exports, or drop that partition with `hfilegen registry`",
+                        EscapedBytes(row.key.into()),
                         earlier.name,
                     );
                     return Err(Error::export(&comparison.table.name, problem));

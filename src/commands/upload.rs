@@ -1,4 +1,4 @@
-//! Copies a build to a staging folder, which appears by one rename once every file has been read back.
+//! Copies a build to a staging directory, which appears by one rename once every file has been read back.
 
 use std::io::{self, BufRead, Write};
 use std::time::Duration;
@@ -7,10 +7,10 @@ use hfilegen_base::{Backoff, Pace};
 use serde::Serialize;
 
 use crate::artifact::{FileManifest, HashingWriter, MANIFEST, Manifest};
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Fault, Progress, Result, Unit, in_parallel};
 
-/// Where files are written until they are whole. HBase's loader skips folders that start with a dot.
+/// Where files are written until they are whole. HBase's loader skips directories that start with a dot.
 const INCOMING: &str = ".incoming";
 const ATTEMPTS: u32 = 4;
 
@@ -38,9 +38,9 @@ pub struct Uploaded {
 
 /// Can be run again after any interruption, and then sends only what is missing or wrong.
 pub fn upload(
-    build: &Place,
+    build: &FsPath,
     manifest: &Manifest,
-    to: &Place,
+    to: &FsPath,
     options: UploadOptions,
     progress: &dyn Progress,
 ) -> Result<Uploaded> {
@@ -49,9 +49,9 @@ pub fn upload(
 
 /// Only the files that are wanted, which is asked with their table's number.
 pub(crate) fn upload_some(
-    build: &Place,
+    build: &FsPath,
     manifest: &Manifest,
-    to: &Place,
+    to: &FsPath,
     is_wanted: &dyn Fn(usize, &FileManifest) -> bool,
     options: UploadOptions,
     progress: &dyn Progress,
@@ -68,7 +68,7 @@ pub(crate) fn upload_some(
     if to.parent().is_none() || (is_published && !manifest.is_in(to)) {
         return Err(Error::setting(
             to,
-            "it holds something other than this build. Give a new folder, such as one below it",
+            "it holds something other than this build. Give a new directory, such as one below it",
         ));
     }
     let folder = if is_published { to.clone() } else { hidden_folder(to, &manifest.id()) };
@@ -106,14 +106,14 @@ pub(crate) fn upload_some(
 }
 
 /// Named after the build's files, so that a second run finds what the first has sent, and no other build does.
-pub(crate) fn hidden_folder(to: &Place, build_id: &str) -> Place {
+pub(crate) fn hidden_folder(to: &FsPath, build_id: &str) -> FsPath {
     to.beside(&format!(".{:.100}.uploading-{build_id}", to.name()))
 }
 
 struct Copy<'a> {
-    from: Place,
-    folder: Place,
-    incoming: &'a Place,
+    from: FsPath,
+    folder: FsPath,
+    incoming: &'a FsPath,
     file: &'a FileManifest,
     /// With the bytes a second to keep to.
     pace: Option<(&'a Pace, u64)>,
@@ -183,7 +183,7 @@ pub fn shell_word(word: &str) -> String {
 }
 
 /// The commands with which HBase's own tool loads a staged build, indexes last.
-pub fn completebulkload_commands(manifest: &Manifest, staged: &Place) -> Vec<String> {
+pub fn completebulkload_commands(manifest: &Manifest, staged: &FsPath) -> Vec<String> {
     let with_files = manifest.tables.iter().filter(|table| table.files().next().is_some());
     let command = |table: &crate::artifact::TableManifest| {
         let folder = shell_word(&staged.join(&table.name.folder()).to_string());

@@ -14,7 +14,7 @@ use crate::{Error, Progress, Result};
 
 const SPELLINGS: [&str; 3] = ["%Y-%m-%d", "%Y%m%d", "%Y/%m/%d"];
 
-/// A date, spelled as the export's folders spell it.
+/// A date, spelled as the export's directories spell it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Day {
     pub date: Date,

@@ -113,7 +113,7 @@ pub struct IndexSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClusterSpec {
-    /// A folder of site files, or an address.
+    /// A directory of site files, or an address.
     pub conf: String,
     pub staging: Option<String>,
     /// Rows a second for each region server.
@@ -151,7 +151,7 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
 }
 
 impl JobSpec {
-    /// Reads a job file. Relative paths in it are taken from its own folder, wherever cron starts the job.
+    /// Reads a job file. Relative paths in it are taken from its own directory, wherever cron starts the job.
     pub fn load(file: &Path, vars: BTreeMap<String, String>) -> Result<Self> {
         let text = crate::read_text(file)?;
         let mut spec = Self::parse(&text, vars).map_err(|problem| Error::setting(file.display(), problem))?;

@@ -23,9 +23,9 @@ pub use timestamp::{DateTimestamp, DefaultTimestamp, Timestamp};
 
 use hfilegen_base::word_enum;
 
-use crate::source::Export;
+use crate::source::Dataset;
 use crate::value::ColumnType;
-use crate::{Binary, Error};
+use crate::{Error, EscapedBytes};
 
 /// The qualifier under which an index holds the row's key.
 pub(crate) const INDEX_QUALIFIER: &str = "rowkey";
@@ -37,7 +37,7 @@ pub const REJECTS: &str = "rejects.jsonl";
 /// so a retry or another machine that is handed it does the same work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    pub source: Export,
+    pub source: Dataset,
     /// Milliseconds since 1970.
     pub started_at: i64,
     pub timestamp: Timestamp,
@@ -97,7 +97,7 @@ pub struct Table {
     /// Sorted by name.
     pub families: Vec<Family>,
     /// Where each region but the first starts.
-    pub splits: Vec<Binary>,
+    pub splits: Vec<EscapedBytes>,
     /// A file ends at the first row past this size.
     pub max_file_size: u64,
 }
@@ -141,7 +141,7 @@ impl Job {
     }
 
     /// Whether an index entry can come from a row that then loses to another with its key.
-    pub(crate) fn has_losers_to_unindex(&self) -> bool {
+    pub(crate) fn index_depends_on_dedup(&self) -> bool {
         self.on_duplicate != OnDuplicate::Fail && self.tables.len() > 1
     }
 
@@ -161,7 +161,7 @@ impl Job {
 }
 
 /// The error for an export that has none.
-pub(crate) fn no_rows(source: &Export, days: &[Day]) -> Error {
+pub(crate) fn no_rows(source: &Dataset, days: &[Day]) -> Error {
     let which = if source.options.filter.is_some() { " that match --where" } else { "" };
     let dates: Vec<String> = days.iter().map(Day::to_string).collect();
     let dates = if dates.is_empty() { String::new() } else { format!("={}", dates.join(",")) };

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::source::Export;
+use crate::source::Dataset;
 use crate::value::ColumnType;
 
 fn quoted(text: &str) -> String {
@@ -10,7 +10,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// A commented job file. The rowkey is a guess, which its comment says. Only columns that cannot be read are left out.
-pub fn starter_job_file(export: &Export) -> String {
+pub fn starter_job_file(export: &Dataset) -> String {
     let usable = || export.columns.iter().filter(|column| column.problem.is_none());
     let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "_- .".contains(c));
     let key =

@@ -8,7 +8,7 @@ use arrow::buffer::NullBuffer;
 
 use super::functions::Growth;
 use super::template::{Mistake, Part, Template, Term};
-use crate::source::{Batch, Export};
+use crate::source::{Batch, Dataset};
 use crate::value::{BytesBuilder, Column, ColumnType, DAY, Data, MILLI, RowFaults, Zone, parse_moment};
 
 pub(crate) struct Scope<'a> {
@@ -99,7 +99,7 @@ pub(super) fn text_of(column: &Column, row: usize) -> Result<&str, Refusal> {
 }
 
 pub(crate) struct Binder<'a> {
-    pub export: &'a Export,
+    pub export: &'a Dataset,
     /// A key must not depend on a zone that nobody chose.
     pub is_key: bool,
     /// The positions of the columns bound so far.
@@ -111,7 +111,7 @@ pub(crate) struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(export: &'a Export, is_key: bool) -> Self {
+    pub fn new(export: &'a Dataset, is_key: bool) -> Self {
         let positions = export.columns.iter().map(|column| column.name.as_str()).zip(0..).collect();
         Self { export, is_key, columns: Vec::new(), varies: false, positions }
     }

@@ -6,7 +6,7 @@ use hfile_format::MAX_ROW_LEN;
 
 use super::{Binder, Expr, Scope, Template};
 use crate::job::JobSpec;
-use crate::source::{Batch, Export, ExportFile, ScanOptions};
+use crate::source::{Batch, Dataset, DatasetFile, ScanOptions};
 use crate::value::{Column, ColumnType, RowFaults};
 use crate::{Error, Result};
 
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 /// # Ok::<(), hfilegen::Error>(())
 /// ```
 pub struct KeyTemplate {
-    export: Export,
+    export: Dataset,
     key: Expr,
     used: Vec<usize>,
 }
@@ -33,7 +33,7 @@ impl KeyTemplate {
         columns: impl IntoIterator<Item = (String, ColumnType)>,
         options: ScanOptions,
     ) -> Result<Self> {
-        let export = Export::of_columns(options, columns);
+        let export = Dataset::of_columns(options, columns);
         let mut binder = Binder::new(&export, true);
         let key = binder.bind(template, Binder::text).map_err(|problem| Error::setting("--rowkey", problem))?;
         let used = binder.columns;
@@ -77,7 +77,7 @@ impl KeyTemplate {
         }
         let missing =
             self.used.iter().find(|&&at| !columns[at].is_valid(0)).map_or("", |&at| &self.export.columns[at].name);
-        let (file, faults) = (&ExportFile::default(), RowFaults::default());
+        let (file, faults) = (&DatasetFile::default(), RowFaults::default());
         let batch = Batch {
             file,
             file_start: 0,

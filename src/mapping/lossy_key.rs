@@ -5,7 +5,7 @@
 
 use super::{Output, Template, Term};
 use crate::job::{CellValue, Job};
-use crate::source::Export;
+use crate::source::Dataset;
 use crate::value::{Column, ColumnType};
 use crate::{Error, Result};
 
@@ -50,7 +50,7 @@ pub(crate) fn refuse_lossy_key(job: &Job) -> Result<()> {
     Err(Error::setting("--rowkey", problem))
 }
 
-fn stores(value: &CellValue, column: &String, export: &Export) -> bool {
+fn stores(value: &CellValue, column: &String, export: &Dataset) -> bool {
     match value {
         CellValue::Column(name) => name == column,
         CellValue::Template(text) => {
@@ -61,13 +61,13 @@ fn stores(value: &CellValue, column: &String, export: &Export) -> bool {
     }
 }
 
-fn kept_by(template: &Template, export: &Export) -> Kept {
+fn kept_by(template: &Template, export: &Dataset) -> Kept {
     let parts = template.parts.iter().map(|part| kept_by_term(&part.term, export));
     let joined = parts.reduce(|a, b| Kept { columns: [a.columns, b.columns].concat(), form: Form::Other });
     joined.unwrap_or(Kept { columns: Vec::new(), form: Form::Other })
 }
 
-fn kept_by_term(term: &Term, export: &Export) -> Kept {
+fn kept_by_term(term: &Term, export: &Dataset) -> Kept {
     let nothing = Kept { columns: Vec::new(), form: Form::Other };
     let (function, arguments) = match term {
         Term::Text(_) => return nothing,
@@ -95,7 +95,7 @@ fn kept_by_term(term: &Term, export: &Export) -> Kept {
     Kept { columns, form }
 }
 
-fn form_of(name: &str, export: &Export) -> Form {
+fn form_of(name: &str, export: &Dataset) -> Form {
     let Ok(column) = export.column(name).map(|at| &export.columns[at]) else { return Form::Other };
     let is_day = |text: &String| Column::parse(ColumnType::Date, 1, text, &export.zone()).is_some();
     let mut folders = export.files.iter().filter_map(|file| file.partition.get(&column.name)?.as_ref());

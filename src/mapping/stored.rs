@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use base64::Engine;
 use serde_json::value::RawValue;
 
-use crate::Binary;
+use crate::EscapedBytes;
 use crate::job::{CellRule, CellValue, Job};
 use crate::row::Row;
 use crate::value::{Column, ColumnType, DAY, Zone, java_bytes_to_text, parse_decimal};
@@ -88,7 +88,11 @@ impl<'j> StoredColumn<'j> {
     /// Its [value](Self::value) as [`KeyTemplate::key`](super::KeyTemplate::key) takes it, if it can.
     pub fn as_typed(&self, row: Row, zone: &Zone) -> Option<String> {
         let text = self.value(row, zone).and(self.text(row))?;
-        if self.kind == ColumnType::Binary { Some(Binary(text).to_string()) } else { String::from_utf8(text).ok() }
+        if self.kind == ColumnType::Binary {
+            Some(EscapedBytes(text).to_string())
+        } else {
+            String::from_utf8(text).ok()
+        }
     }
 
     /// A decimal's digits at its column's scale.

@@ -1,5 +1,5 @@
 use super::KeyTemplate;
-use crate::Binary;
+use crate::EscapedBytes;
 use crate::source::ScanOptions;
 
 const VALUES: [(&str, &str, &str); 6] = [
@@ -17,7 +17,7 @@ fn key_in(zone: Option<&str>, template: &str) -> Result<String, String> {
     let columns = columns.chain([("absent".into(), "string".parse().unwrap())]);
     let key = KeyTemplate::new(template, columns, options)
         .and_then(|key| key.key(&VALUES.map(|(name, _, value)| (name, value))));
-    key.map(|key| Binary(key).to_string()).map_err(|error| error.to_string())
+    key.map(|key| EscapedBytes(key).to_string()).map_err(|error| error.to_string())
 }
 
 #[test]

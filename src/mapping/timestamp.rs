@@ -3,7 +3,7 @@
 use super::expression::{Binder, Expr, Refusal, Scope};
 use crate::Result;
 use crate::job::{DateTimestamp, Job};
-use crate::source::{Export, Filter};
+use crate::source::{Dataset, Filter};
 use crate::value::{Column, ColumnType, RowFaults};
 
 /// How far another host's clock may be ahead of ours, in milliseconds.
@@ -40,7 +40,7 @@ pub(super) fn cell_time(binder: &Binder, expr: Expr) -> Result<Expr, String> {
 }
 
 /// The timestamp of each row's own date. Predicates are asked only where several dates share a file.
-pub(super) fn by_date(export: &Export, dates: &[DateTimestamp]) -> Result<Expr> {
+pub(super) fn by_date(export: &Dataset, dates: &[DateTimestamp]) -> Result<Expr> {
     let bind = |date: &DateTimestamp| {
         Ok((date.clone(), date.filter.as_ref().map(|sql| Filter::of_sql(export, sql)).transpose()?))
     };

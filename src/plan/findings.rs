@@ -9,13 +9,13 @@ use serde::Serialize;
 use super::Plan;
 use super::key_shape::KeyShape;
 use super::sample::KeySample;
-use crate::Binary;
+use crate::EscapedBytes;
 use crate::artifact::Manifest;
 use crate::job::{Job, OnDuplicate, Role, Table};
 use crate::regions::{region_of, skew};
 use crate::resources::Resources;
 use crate::size::Size;
-use crate::storage::{Place, free_space};
+use crate::storage::{FsPath, free_space};
 
 /// `completebulkload` refuses more for one family of one region.
 const MAX_FILES_PER_REGION: u64 = 32;
@@ -56,7 +56,7 @@ impl Job {
 }
 
 /// Those that need no row read.
-pub(crate) fn findings_before_build(job: &Job, out: &Place) -> Vec<Finding> {
+pub(crate) fn findings_before_build(job: &Job, out: &FsPath) -> Vec<Finding> {
     let mut findings: Vec<Finding> =
         job.tables.iter().flat_map(|table| of_design(table, job.source.rows(), false)).collect();
     // HFiles of a whole export are rarely smaller than it is.
@@ -98,7 +98,7 @@ pub(super) fn findings_of_plan(
     plan: &Plan,
     sample: &KeySample,
     bad_row: Option<String>,
-    out: Option<&Place>,
+    out: Option<&FsPath>,
     resources: &Resources,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -152,7 +152,7 @@ pub(super) fn findings_of_plan(
     findings.extend(sample.bad_row.clone().or(bad_row).filter(|_| job.max_rejects == 0).map(|problem| Finding {
         name: "bad-rows",
         problem,
-        fix: "mend the export, or set such rows aside with --max-rejects N".into(),
+        fix: "fix the export, or set such rows aside with --max-rejects N".into(),
     }));
 
     let output = plan.tables.iter().map(|table| table.bytes).sum::<u64>();
@@ -223,9 +223,9 @@ fn of_design(table: &Table, rows: u64, keys_look_hex: bool) -> Vec<Finding> {
 }
 
 /// If the points are all decimal digits, the share of evenly spread hex keys that the fullest region gets.
-fn fullest_share_of_hex_keys(splits: &[Binary]) -> Option<f64> {
+fn fullest_share_of_hex_keys(splits: &[EscapedBytes]) -> Option<f64> {
     // Points are often written with a mark after the digits, as in `01|`.
-    let position = |point: &Binary| {
+    let position = |point: &EscapedBytes| {
         let digits = &point[..point.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count()];
         let is_decimal = !digits.is_empty() && digits.iter().all(u8::is_ascii_digit);
         is_decimal.then(|| digits.iter().rfold(0.0, |rest, digit| (f64::from(digit - b'0') + rest) / 16.0))

@@ -17,7 +17,7 @@ use self::sample::{KeySample, SizeSample};
 use crate::job::{Job, TableName};
 use crate::regions::{region_of, skew};
 use crate::resources::Resources;
-use crate::storage::{Place, Storage};
+use crate::storage::{FsPath, Storage};
 use crate::{Progress, Result};
 
 /// The trailer and the file info.
@@ -32,7 +32,7 @@ pub struct Plan {
     pub tables: Vec<TablePlan>,
     pub spill_bytes: u64,
     pub findings: Vec<Finding>,
-    /// The files and folders that may hold rows and are not read, each as its URL and why.
+    /// The files and directories that may hold rows and are not read, each as its URL and why.
     pub skipped: Vec<String>,
     /// Set if damage to the export could pass unnoticed.
     pub unchecked: Option<String>,
@@ -46,7 +46,7 @@ pub struct TablePlan {
     pub bytes: u64,
     pub rows_per_region: Vec<u64>,
     pub skew: f64,
-    pub sample_keys: Vec<crate::Binary>,
+    pub sample_keys: Vec<crate::EscapedBytes>,
     /// Left out of JSON, which ends up in logs and holds no values.
     #[serde(skip)]
     pub sample_rows: Vec<SampleRow>,
@@ -58,7 +58,7 @@ pub struct TablePlan {
 /// Reads the key columns of the whole export, and the other columns at a few places.
 pub fn plan(
     job: &Job,
-    out: Option<&Place>,
+    out: Option<&FsPath>,
     storage: &Storage,
     resources: &Resources,
     progress: &dyn Progress,

@@ -13,7 +13,7 @@ use crate::size::MIB;
 use crate::sort::Record;
 use crate::source::{Batch, PLACES, Reader, Sampling};
 use crate::storage::Storage;
-use crate::{Binary, Error, Origin, Progress, Result, Unit, lock};
+use crate::{Error, EscapedBytes, Origin, Progress, Result, Unit, lock};
 
 /// Enough that chance leaves the fullest region within about a tenth of the mean.
 const KEYS_PER_REGION: usize = 2000;
@@ -27,7 +27,7 @@ fn first_bad_row(batch: &Batch, mapped: &Mapped) -> Option<String> {
 /// positions, so that the order of the batches does not matter.
 struct Keys {
     /// For each table, with their rows' positions.
-    tables: Vec<Vec<(u64, Binary)>>,
+    tables: Vec<Vec<(u64, EscapedBytes)>>,
     halvings: u32,
     bytes: usize,
     max_bytes: usize,
@@ -45,7 +45,7 @@ impl Keys {
         if !Self::survives(ordinal, self.halvings) {
             return;
         }
-        self.tables[table].push((ordinal, Binary(key.into())));
+        self.tables[table].push((ordinal, EscapedBytes(key.into())));
         self.bytes += key.len() + Self::OVERHEAD;
         while self.bytes > self.max_bytes {
             self.halvings += 1;
@@ -60,9 +60,9 @@ pub(super) struct KeySample {
     pub step: u64,
     pub rows: u64,
     /// For each table, in the export's order.
-    pub tables: Vec<Vec<Binary>>,
+    pub tables: Vec<Vec<EscapedBytes>>,
     /// A table's number, a separator of its key, and the part of the key in whose values it occurs.
-    pub separators: BTreeSet<(usize, Binary, String)>,
+    pub separators: BTreeSet<(usize, EscapedBytes, String)>,
     pub bad_row: Option<String>,
     /// The positions of rows that pass the predicate, evenly spread among all that do.
     pub places: [u64; PLACES],
@@ -134,7 +134,7 @@ impl KeySample {
                     };
                     let occurring = separators.iter().filter(occurs);
                     sample.separators.extend(
-                        occurring.map(|separator| (number, Binary(separator.clone()), value.label.to_string())),
+                        occurring.map(|separator| (number, EscapedBytes(separator.clone()), value.label.to_string())),
                     );
                 }
             }
@@ -161,7 +161,7 @@ pub(crate) fn sampled_splits(
     storage: &Storage,
     resources: &Resources,
     progress: &dyn Progress,
-) -> Result<Vec<Binary>> {
+) -> Result<Vec<EscapedBytes>> {
     let mut keys =
         resources.run(|| KeySample::take(job, regions, storage, resources, progress))?.tables.swap_remove(table);
     keys.sort_unstable();
@@ -172,22 +172,22 @@ pub(crate) fn sampled_splits(
             format!("the sample has only {} keys, too few for {regions} regions", keys.len()),
         ));
     }
-    let point = |at: usize| Binary(keys[at][..=hfile_format::common_prefix_len(&keys[at - 1], &keys[at])].into());
+    let point = |at: usize| EscapedBytes(keys[at][..=hfile_format::common_prefix_len(&keys[at - 1], &keys[at])].into());
     Ok((1..regions).map(|region| point(region * keys.len() / regions)).collect())
 }
 
 /// A few keys from across the export, and the lowest, which shows the leading zeros that some applications drop.
-pub(super) fn telling_keys(keys: &[Binary]) -> Vec<Binary> {
+pub(super) fn telling_keys(keys: &[EscapedBytes]) -> Vec<EscapedBytes> {
     let spread = keys.iter().step_by(keys.len().div_ceil(4).max(1));
     spread.chain(keys.iter().min()).cloned().collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 #[derive(Debug)]
 pub struct SampleRow {
-    pub key: Binary,
+    pub key: EscapedBytes,
     pub timestamp: i64,
     /// `family:qualifier`, and the value; `None` for a delete marker.
-    pub cells: Vec<(String, Option<Binary>)>,
+    pub cells: Vec<(String, Option<EscapedBytes>)>,
 }
 
 pub(super) struct TableSize {
@@ -257,11 +257,11 @@ fn measure(job: &Job, table: usize, records: &[Record]) -> Result<TableSize> {
     let show = |&row: &Row| {
         let cells = layouts.iter().flat_map(|layout| {
             layout.cells(row).map(|cell| {
-                let name = format!("{}:{}", layout.family, Binary(cell.qualifier.into()));
-                (name, (cell.kind == CellKind::Put).then(|| Binary(cell.value.into())))
+                let name = format!("{}:{}", layout.family, EscapedBytes(cell.qualifier.into()));
+                (name, (cell.kind == CellKind::Put).then(|| EscapedBytes(cell.value.into())))
             })
         });
-        SampleRow { key: Binary(row.key.into()), timestamp: row.timestamp(), cells: cells.collect() }
+        SampleRow { key: EscapedBytes(row.key.into()), timestamp: row.timestamp(), cells: cells.collect() }
     };
     Ok(TableSize {
         record_len: per_row(records.iter().map(|record| record.bytes().len() as u64).sum()),

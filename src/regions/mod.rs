@@ -5,17 +5,17 @@ mod splits;
 pub use hfilegen_base::KeyRange;
 pub use splits::{MAX_REGIONS, Splits, splits_file_line};
 
-use crate::Binary;
+use crate::EscapedBytes;
 use crate::size::Size;
 
 /// The number of the region that holds `key`, given where each but the first starts.
-pub fn region_of(splits: &[Binary], key: &[u8]) -> usize {
+pub fn region_of(splits: &[EscapedBytes], key: &[u8]) -> usize {
     splits.partition_point(|start| **start <= *key)
 }
 
 /// [`region_of`] for many keys among many splits, which mostly compares integers.
 pub(crate) struct KeySearch<'a> {
-    splits: &'a [Binary],
+    splits: &'a [EscapedBytes],
     heads: Vec<u64>,
 }
 
@@ -26,7 +26,7 @@ impl<'a> KeySearch<'a> {
         )
     }
 
-    pub fn new(splits: &'a [Binary]) -> Self {
+    pub fn new(splits: &'a [EscapedBytes]) -> Self {
         Self { splits, heads: splits.iter().map(|split| Self::head(split)).collect() }
     }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use hfile_format::MAX_ROW_LEN;
 
-use crate::{Binary, Error, Result};
+use crate::{Error, EscapedBytes, Result};
 
 pub const MAX_REGIONS: usize = 1_000_000;
 
@@ -41,10 +41,10 @@ impl FromStr for Splits {
 
 impl Splits {
     /// Where each region but the first starts. `sample` is asked for the points of [`Self::Sample`].
-    pub fn points(&self, sample: impl FnOnce(usize) -> Result<Vec<Binary>>) -> Result<Vec<Binary>> {
+    pub fn points(&self, sample: impl FnOnce(usize) -> Result<Vec<EscapedBytes>>) -> Result<Vec<EscapedBytes>> {
         // RegionSplitter divides first, so the last region gets the remainder.
         let even = |regions: usize, range: u128, spell: fn(u128) -> Vec<u8>| {
-            Ok((1..regions as u128).map(|i| Binary(spell(range / regions as u128 * i))).collect())
+            Ok((1..regions as u128).map(|i| EscapedBytes(spell(range / regions as u128 * i))).collect())
         };
         match self {
             Self::Hex(regions) => even(*regions, 1 << 32, |point| format!("{point:08x}").into()),
@@ -56,13 +56,13 @@ impl Splits {
     }
 }
 
-fn read_file(path: &Path) -> Result<Vec<Binary>> {
+fn read_file(path: &Path) -> Result<Vec<EscapedBytes>> {
     let text = crate::read_text(path)?.replace("\r\n", "\n");
     let lines = text.split(['\n', '\r']).zip(1..).filter(|(line, _)| !line.trim().is_empty());
     let parse = |(line, number)| {
         parse_line(line).map_err(|problem| Error::setting(format_args!("{}, line {number}", path.display()), problem))
     };
-    let mut points: Vec<Binary> = lines.map(parse).collect::<Result<_>>()?;
+    let mut points: Vec<EscapedBytes> = lines.map(parse).collect::<Result<_>>()?;
     points.sort();
     points.dedup();
     if !(1..MAX_REGIONS).contains(&points.len()) {
@@ -75,8 +75,8 @@ fn read_file(path: &Path) -> Result<Vec<Binary>> {
 }
 
 /// Refuses what the HBase shell would read as other bytes than its author meant.
-fn parse_line(line: &str) -> Result<Binary, String> {
-    let point: Binary = line.parse()?;
+fn parse_line(line: &str) -> Result<EscapedBytes, String> {
+    let point: EscapedBytes = line.parse()?;
     let has_lower_case_escape =
         line.split("\\x").skip(1).any(|rest| rest.bytes().take(2).any(|digit| digit.is_ascii_lowercase()));
     let problem = match line {
@@ -93,7 +93,7 @@ fn parse_line(line: &str) -> Result<Binary, String> {
 }
 
 /// A key as a line of a SPLITS_FILE.
-pub fn splits_file_line(point: &Binary) -> String {
+pub fn splits_file_line(point: &EscapedBytes) -> String {
     let mut line = point.to_string();
     if line.ends_with(' ') {
         line.replace_range(line.len() - 1.., r"\x20");
@@ -113,7 +113,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..5000 {
             let point =
-                Binary((0..random.usize(1..4)).map(|_| random.choice(*b" '\"#\\xa\xff\r\n").unwrap()).collect());
+                EscapedBytes((0..random.usize(1..4)).map(|_| random.choice(*b" '\"#\\xa\xff\r\n").unwrap()).collect());
             assert_eq!(parse_line(&splits_file_line(&point)), Ok(point));
         }
     }

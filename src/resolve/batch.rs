@@ -2,14 +2,14 @@
 
 use super::Target;
 use crate::job::{CellValue, Job, JobSpec, OnNull};
-use crate::source::Export;
+use crate::source::Dataset;
 use crate::storage::Storage;
 use crate::value::ColumnType;
 use crate::{Error, Progress, Result};
 
 impl JobSpec {
     /// The export of each of the batch's dates, once each is known to give the same cells within `batch`.
-    pub(super) fn check_dates(&self, batch: &Job, storage: &Storage, progress: &dyn Progress) -> Result<Vec<Export>> {
+    pub(super) fn check_dates(&self, batch: &Job, storage: &Storage, progress: &dyn Progress) -> Result<Vec<Dataset>> {
         let apart = |problem: String| {
             Error::setting(
                 "--batch-days",
@@ -25,7 +25,7 @@ impl JobSpec {
         for date in &self.dates {
             let mut spec = Self { dates: vec![date.clone()], ..self.clone() };
             (spec.source.path, spec.source.filter) = (date.path.clone(), date.filter.clone());
-            let export = Export::scan(spec.scan_options()?, storage, progress)?;
+            let export = Dataset::scan(spec.scan_options()?, storage, progress)?;
             let alone = spec.job_over(export, &Target { takes_puts: true, ..Target::default() })?;
             if let Some((name, own, widened)) = alone.undeclared_type_change(batch) {
                 let problem = format!(

@@ -38,7 +38,7 @@ struct Reading<'j> {
 }
 
 impl CellRules<'_> {
-    /// Whether both choose the same rows of the same folders.
+    /// Whether both choose the same rows of the same directories.
     pub fn has_source_of(&self, other: &Self) -> bool {
         (self.inputs, self.filter) == (other.inputs, other.filter)
     }
@@ -83,7 +83,7 @@ impl Job {
             cells
                 .push(families.iter().map(|Family { name, cells, settings: _, ttl: _ }| (&**name, &**cells)).collect());
         }
-        // Other variables only name clusters and folders, or have been filled in.
+        // Other variables only name clusters and directories, or have been filled in.
         let used: Vec<String> = self.templates().into_iter().chain(filter.as_deref()).flat_map(var_names).collect();
         let reading = Reading {
             vars: vars.iter().filter(|(name, _)| used.contains(name)).collect(),

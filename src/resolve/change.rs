@@ -2,7 +2,7 @@
 
 use super::Target;
 use crate::job::{AllowEmpty, DefaultTimestamp, Job, JobSpec};
-use crate::source::Export;
+use crate::source::Dataset;
 use crate::storage::Storage;
 use crate::value::ColumnType;
 use crate::{Error, Progress, Result};
@@ -52,7 +52,7 @@ impl JobSpec {
 
     /// How this would differ from `earlier` on that job's own export, which need not be there any more.
     pub(crate) fn rule_change_from(&self, earlier: &Job, storage: &Storage) -> Result<Option<Change>> {
-        let mut source: Export = earlier.source.clone();
+        let mut source: Dataset = earlier.source.clone();
         source.options = self.scan_options()?;
         source.options.inputs = storage.urls(&source.options.inputs)?;
         source.options.types = self.declared_types();

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use hfilegen_base::unknown_name;
 
 use crate::job::{CellRule, CellValue, FamilySpec};
-use crate::source::Export;
+use crate::source::Dataset;
 use crate::value::ColumnType;
 
 /// The cells that `spec` describes, sorted by qualifier.
-pub(super) fn cell_rules(spec: &FamilySpec, export: &Export) -> Result<Vec<CellRule>, String> {
+pub(super) fn cell_rules(spec: &FamilySpec, export: &Dataset) -> Result<Vec<CellRule>, String> {
     spec.computed.keys().chain(spec.rename.values()).chain(&spec.json).try_for_each(|name| check_qualifier(name))?;
     // An unusable column can still be left out by name.
     let by_name: HashMap<&String, usize> = export.columns.iter().map(|column| &column.name).zip(0..).collect();

@@ -7,7 +7,7 @@ use crate::hbase::{Cluster, Descriptor};
 use crate::job::{BloomName, Codec, EncodingName, FamilySpec, Framing, Job, JobSpec, TableName};
 use crate::size::Size;
 use crate::storage::Storage;
-use crate::{Binary, Error, Progress, Result};
+use crate::{Error, EscapedBytes, Progress, Result};
 
 /// HBase's way of saying that cells never expire.
 const FOREVER: u64 = i32::MAX as u64;
@@ -23,7 +23,7 @@ pub struct Target {
 
 #[derive(Clone, Debug)]
 pub struct LiveTable {
-    pub splits: Vec<Binary>,
+    pub splits: Vec<EscapedBytes>,
     pub max_file_size: Option<u64>,
     pub families: BTreeMap<String, LiveFamily>,
 }
@@ -93,7 +93,7 @@ fn live_family(descriptor: &Descriptor, family: &str) -> LiveFamily {
     LiveFamily { settings, is_encrypted: get("ENCRYPTION").is_some() }
 }
 
-/// Only if the config folder names the codec: a client's copy may lack what the servers have.
+/// Only if the config directory names the codec: a client's copy may lack what the servers have.
 pub(crate) fn zstd_framing(cluster: &Cluster) -> Option<Framing> {
     cluster.config.get("hbase.io.compress.zstd.codec").and_then(Framing::of_codec_class)
 }

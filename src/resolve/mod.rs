@@ -19,7 +19,7 @@ use crate::job::*;
 use crate::mapping::{Mapping, Template, refuse_lossy_key};
 use crate::regions::Splits;
 use crate::size::{GIB, MIB, Size};
-use crate::source::{Export, ScanOptions};
+use crate::source::{Dataset, ScanOptions};
 use crate::storage::Storage;
 use crate::value::{ColumnType, parse_decimal};
 
@@ -37,7 +37,7 @@ impl JobSpec {
     pub fn bare_tables(&self) -> Result<Vec<Table>> {
         let (target, names) = (Target { takes_puts: true, ..Target::default() }, self.table_names()?);
         let resolver =
-            Resolver { spec: self, source: &Export::of_columns(ScanOptions::default(), []), target: &target };
+            Resolver { spec: self, source: &Dataset::of_columns(ScanOptions::default(), []), target: &target };
         let main = resolver.main_table(&names[0], "")?;
         let indexes = self.index.iter().zip(&names[1..]).map(|(index, name)| resolver.index_table(index, name, &main));
         std::iter::once(Ok(main.clone())).chain(indexes).collect()
@@ -48,7 +48,7 @@ impl JobSpec {
         let Some(options) = self.scan_options().ok().filter(|options| !options.inputs.is_empty()) else {
             return Ok(self.declared_types());
         };
-        Ok(Export::scan(options, storage, progress)?
+        Ok(Dataset::scan(options, storage, progress)?
             .columns
             .into_iter()
             .map(|column| (column.name, column.kind))
@@ -98,7 +98,7 @@ impl JobSpec {
     }
 
     /// Reads the export's footers, after the checks that need none.
-    pub(super) fn scan(&self, storage: &Storage, progress: &dyn Progress) -> Result<Export> {
+    pub(super) fn scan(&self, storage: &Storage, progress: &dyn Progress) -> Result<Dataset> {
         let (spec, rowkey) = (&self.table, self.rowkey()?);
         Template::parse(rowkey).map_err(|problem| Error::setting("--rowkey", problem))?;
         if self.source.path.is_empty() {
@@ -114,7 +114,7 @@ impl JobSpec {
             ));
         }
         self.table_names()?;
-        let source = Export::scan(self.scan_options()?, storage, progress)?;
+        let source = Dataset::scan(self.scan_options()?, storage, progress)?;
         if source.files.is_empty() && !self.may_be_empty() {
             return Err(no_rows(&source, &self.days()));
         }
@@ -122,7 +122,7 @@ impl JobSpec {
     }
 
     /// The job for this export, with no regions yet.
-    pub(super) fn job_over(&self, source: Export, target: &Target) -> Result<Job> {
+    pub(super) fn job_over(&self, source: Dataset, target: &Target) -> Result<Job> {
         let started_at = self.started_at.unwrap_or_else(|| jiff::Timestamp::now().as_millisecond());
         let (spec, names) = (&self.table, self.table_names()?);
         let resolver = Resolver { spec: self, source: &source, target };
@@ -180,7 +180,7 @@ impl JobSpec {
         Ok(())
     }
 
-    fn expected(&self, source: &Export) -> Result<Expected> {
+    fn expected(&self, source: &Dataset) -> Result<Expected> {
         let mut expected = Expected { may_be_empty: self.may_be_empty(), ..Expected::default() };
         if let Some(text) = &self.source.expect_rows {
             let text = self.expand("--expect-rows", &text.0)?;
@@ -207,7 +207,7 @@ impl JobSpec {
 
 struct Resolver<'a> {
     spec: &'a JobSpec,
-    source: &'a Export,
+    source: &'a Dataset,
     target: &'a Target,
 }
 

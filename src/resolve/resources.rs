@@ -46,7 +46,7 @@ impl Resources {
         }
         let tmp_dir = |text: &String| match PathBuf::from(spec.expand("--tmp-dir", text)?) {
             folder if folder.is_dir() => Ok(folder),
-            other => Err(Error::setting("--tmp-dir", format!("{} is not a folder", other.display()))),
+            other => Err(Error::setting("--tmp-dir", format!("{} is not a directory", other.display()))),
         };
         let tmp_dirs = stated.tmp_dir.iter().map(tmp_dir).collect::<Result<_>>()?;
         Ok(Self { memory, threads: threads.min(memory / MEMORY_PER_THREAD), tmp_dirs, sort_sizes: None })

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::job::{DateSource, DateTimestamp, Day, DefaultTimestamp, Job, JobSpec, Timestamp};
 use crate::mapping::{check_timestamp, plausible_millis};
-use crate::source::Export;
+use crate::source::Dataset;
 use crate::value::{DAY, MILLI, SECOND, parse_moment};
 use crate::{Error, Result};
 
@@ -26,7 +26,7 @@ impl JobSpec {
     }
 
     /// Also whether it is a default. For a batch, [`stamp_by_date`](Self::stamp_by_date) then replaces that.
-    pub(super) fn timestamp(&self, started_at: i64, source: &Export) -> Result<(Timestamp, bool)> {
+    pub(super) fn timestamp(&self, started_at: i64, source: &Dataset) -> Result<(Timestamp, bool)> {
         let Some(text) = self.table.timestamp.as_ref().map(|text| text.0.trim()) else {
             if let DefaultTimestamp::Kept { timestamp, is_default } = &self.default_timestamp {
                 return Ok((timestamp.clone(), *is_default));
@@ -47,7 +47,7 @@ impl JobSpec {
         Ok((Timestamp::Fixed(millis), false))
     }
 
-    fn default_millis(&self, day: Option<Day>, started_at: i64, source: &Export) -> i64 {
+    fn default_millis(&self, day: Option<Day>, started_at: i64, source: &Dataset) -> i64 {
         let from_data = match day {
             Some(day) => {
                 let midnight = i128::from((day.date - jiff::civil::date(1970, 1, 1)).get_days()) * DAY;
@@ -61,8 +61,8 @@ impl JobSpec {
     }
 
     /// `exports` are those of the batch's dates, each on its own.
-    pub(super) fn stamp_by_date(&self, job: &mut Job, exports: &[Export]) {
-        let stamp = |(date, export): (&DateSource, &Export)| {
+    pub(super) fn stamp_by_date(&self, job: &mut Job, exports: &[Dataset]) {
+        let stamp = |(date, export): (&DateSource, &Dataset)| {
             let urls: HashSet<&String> = export.files.iter().map(|file| &file.url).collect();
             let (mut rows, mut start) = (Vec::<Range<u64>>::new(), 0);
             for file in &job.source.files {

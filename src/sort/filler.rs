@@ -1,6 +1,6 @@
 //! One thread's way into the sorter.
 
-use super::run::{Frame, Location, Run, cut_frames, floor};
+use super::run::{Frame, Location, Run, cut_frames, lower_bound};
 use super::slab::Slab;
 use super::{Record, Sorter, order};
 use crate::Result;
@@ -59,8 +59,8 @@ impl Filler {
         let mut slab = sorter.slabs.take(self.len)?;
         let (mut frames, mut previous, mut at) = (Vec::new(), None, 0);
         for (frame, len) in cut_frames(&sorted, FRAME_LEN) {
-            let floor = floor(previous, frame[0]);
-            frames.push(Frame { floor, len, records: frame.len(), location: Location::Memory(at) });
+            let lower_bound = lower_bound(previous, frame[0]);
+            frames.push(Frame { lower_bound, len, records: frame.len(), location: Location::Memory(at) });
             for record in frame.iter().map(|record| record.bytes()) {
                 slab[at..at + record.len()].copy_from_slice(record);
                 at += record.len();

@@ -1,6 +1,6 @@
 //! Sorted runs that outlast their process, so that a merge can happen later or on another machine.
 //!
-//! The frames are in files named 0, 1, 2 and so on, which take the given folders in turn.
+//! The frames are in files named 0, 1, 2 and so on, which take the given directories in turn.
 //! Their index is a protobuf message, which the caller stores and guards.
 
 use prost::Message;
@@ -9,7 +9,7 @@ use super::run::{Frame, Location, Run};
 use super::spill::{Spill, Stored, kept_file};
 use super::spill_file::SpillFile;
 use super::{Record, SortSizes, SortStats, Sorter};
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Progress, Result, in_parallel, lock};
 
 #[derive(Message)]
@@ -29,7 +29,7 @@ struct RunIndex {
 #[derive(Message)]
 struct FrameIndex {
     #[prost(bytes, tag = 1)]
-    floor: Vec<u8>,
+    lower_bound: Vec<u8>,
     #[prost(uint64, tag = 2)]
     len: u64,
     #[prost(uint64, tag = 3)]
@@ -47,25 +47,25 @@ struct FrameIndex {
 }
 
 impl FrameIndex {
-    fn of(Frame { floor, len, records, location }: Frame) -> Self {
+    fn of(Frame { lower_bound, len, records, location }: Frame) -> Self {
         let Location::Disk(Stored { file, checksum, offset, len: stored_len }) = location else {
             unreachable!("every run has been spilled")
         };
         let [len, records, stored_len] = [len, records, stored_len].map(|number| number as u64);
-        Self { floor: floor.into(), len, records, file, offset, stored_len, checksum }
+        Self { lower_bound: lower_bound.into(), len, records, file, offset, stored_len, checksum }
     }
 
     fn to_frame(&self, first_file: u32) -> Frame {
         let Self { len, records, offset, checksum, .. } = *self;
         let stored = Stored { file: first_file + self.file, checksum, offset, len: self.stored_len as usize };
-        let floor = self.floor.as_slice().into();
-        Frame { floor, len: len as usize, records: records as usize, location: Location::Disk(stored) }
+        let lower_bound = self.lower_bound.as_slice().into();
+        Frame { lower_bound, len: len as usize, records: records as usize, location: Location::Disk(stored) }
     }
 }
 
 impl Sorter {
     /// One of `shares` sorters whose runs go into `folders`, to stay. End it with [`keep`](Self::keep).
-    pub(crate) fn keeping(sizes: SortSizes, folders: Vec<Place>, shares: usize) -> Self {
+    pub(crate) fn keeping(sizes: SortSizes, folders: Vec<FsPath>, shares: usize) -> Self {
         Self { spill: Spill::keeping(folders, shares), ..Self::new(sizes, Vec::new()) }
     }
 
@@ -83,7 +83,7 @@ impl Sorter {
     }
 
     /// Takes in another sorter's kept runs, as far as they may have keys from a start up to an end of `ranges`.
-    pub(crate) fn adopt(&mut self, index: &[u8], folders: &[Place], ranges: &[[Vec<u8>; 2]]) -> Result<()> {
+    pub(crate) fn adopt(&mut self, index: &[u8], folders: &[FsPath], ranges: &[[Vec<u8>; 2]]) -> Result<()> {
         let Index { file_lens, runs } = Index::decode(index).map_err(|cause| Error::damaged(&folders[0], cause))?;
         let first_file = self.spill.files.len() as u32;
         for (number, &len) in file_lens.iter().enumerate() {
@@ -94,10 +94,10 @@ impl Sorter {
             self.spill.files.push(SpillFile::kept(place));
         }
         for RunIndex { frames } in runs {
-            let floor = |at: usize| frames.get(at).map(|frame| Record::at(&frame.floor).key());
+            let lower_bound = |at: usize| frames.get(at).map(|frame| Record::at(&frame.lower_bound).key());
             let is_needed = |&at: &usize| {
                 ranges.iter().any(|[start, end]| {
-                    floor(at) < Some(&end[..]) && floor(at + 1).is_none_or(|next| next >= &start[..])
+                    lower_bound(at) < Some(&end[..]) && lower_bound(at + 1).is_none_or(|next| next >= &start[..])
                 })
             };
             let frames = (0..frames.len()).filter(is_needed).map(|at| frames[at].to_frame(first_file)).collect();

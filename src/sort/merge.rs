@@ -1,6 +1,6 @@
 //! Merges runs a window at a time, with every thread at work on each window.
 //!
-//! Frames are taken in the order of their floors. Whatever sorts below the next floor can have
+//! Frames are taken in the order of their lower bounds. Whatever sorts below the next lower bound can have
 //! nothing before it in a frame not yet taken, so it is ready. That leaves part of at most one
 //! frame of each run for the next window, however the keys are spread.
 
@@ -25,14 +25,14 @@ struct Rest<'s> {
 }
 
 impl<'s> Rest<'s> {
-    fn floor(&self) -> Record<'s> {
-        Record::at(&self.frames[0].floor)
+    fn lower_bound(&self) -> Record<'s> {
+        Record::at(&self.frames[0].lower_bound)
     }
 }
 
 impl Ord for Rest<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.floor().compare(other.floor())
+        self.lower_bound().compare(other.lower_bound())
     }
 }
 
@@ -84,7 +84,8 @@ impl<'s> Merge<'s> {
         end: Option<&[u8]>,
     ) -> Self {
         let from_start = |run: &'s Run| {
-            let first = run.frames.partition_point(|frame| Record::at(&frame.floor).key() < start).saturating_sub(1);
+            let first =
+                run.frames.partition_point(|frame| Record::at(&frame.lower_bound).key() < start).saturating_sub(1);
             (!run.frames.is_empty()).then(|| Reverse(Rest { run, frames: &run.frames[first..] }))
         };
         Self {
@@ -134,10 +135,11 @@ impl<'s> Merge<'s> {
                     }
                 };
                 let mut ready = Vec::with_capacity(frame.records);
-                let may_precede_start = Record::at(&frame.floor).key() < start;
+                let may_precede_start = Record::at(&frame.lower_bound).key() < start;
                 // No record needs comparing if even the next frame starts within the limit.
-                let limit = limit
-                    .filter(|&limit| later.first().is_none_or(|next| Record::at(&next.floor).compare(limit).is_gt()));
+                let limit = limit.filter(|&limit| {
+                    later.first().is_none_or(|next| Record::at(&next.lower_bound).compare(limit).is_gt())
+                });
                 for record in Record::all(&bytes[*given..]) {
                     if limit.is_some_and(|limit| record.compare(limit).is_ge()) {
                         break;
@@ -162,16 +164,16 @@ impl<'s> Merge<'s> {
         Ok(Some(self.entries.par_iter().with_min_len(4096).map(|&entry| records[order::position(entry)]).collect()))
     }
 
-    /// Opens a window's worth of frames, and gives the floor of the next one within the range.
+    /// Opens a window's worth of frames, and gives the lower bound of the next one within the range.
     fn take_frames(&mut self) -> Option<Record<'s>> {
         let mut taken = 0;
         loop {
-            let floor = self.waiting.peek()?.0.floor();
-            if self.end.as_deref().is_some_and(|end| floor.compare(Record::at(end)).is_ge()) {
+            let lower_bound = self.waiting.peek()?.0.lower_bound();
+            if self.end.as_deref().is_some_and(|end| lower_bound.compare(Record::at(end)).is_ge()) {
                 return None;
             }
             if taken >= self.window {
-                return Some(floor);
+                return Some(lower_bound);
             }
             let Reverse(Rest { run, frames }) = self.waiting.pop()?;
             let (frame, frames) = frames.split_first()?;

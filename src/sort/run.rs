@@ -14,7 +14,7 @@ pub(super) enum Location {
 
 pub(super) struct Frame {
     /// A short record that sorts after those of the frames before, and not after any of this one.
-    pub floor: Box<[u8]>,
+    pub lower_bound: Box<[u8]>,
     pub len: usize,
     pub records: usize,
     pub location: Location,
@@ -42,8 +42,8 @@ pub(super) fn cut_frames<'a, 'r>(mut records: &'a [Record<'r>], frame_len: usize
     frames
 }
 
-/// The floor of a frame that starts with `first`, after one that ends with `previous`.
-pub(super) fn floor(previous: Option<Record>, first: Record) -> Box<[u8]> {
+/// The lower bound of a frame that starts with `first`, after one that ends with `previous`.
+pub(super) fn lower_bound(previous: Option<Record>, first: Record) -> Box<[u8]> {
     let key = first.key();
     let same = previous.map_or(key.len(), |previous| common_prefix_len(previous.key(), key));
     if same < key.len() { Record::encode(&key[..=same], &[], &[]) } else { Record::encode(key, first.tie(), &[]) }
@@ -60,7 +60,7 @@ impl Run {
     }
 
     pub fn memory(&self) -> usize {
-        let index: usize = self.frames.iter().map(|frame| size_of::<Frame>() + frame.floor.len() + 16).sum();
+        let index: usize = self.frames.iter().map(|frame| size_of::<Frame>() + frame.lower_bound.len() + 16).sum();
         index + self.slab.as_ref().map_or(0, |slab| slab.len())
     }
 

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use super::run::{Frame, Location, Run, cut_frames, floor};
+use super::run::{Frame, Location, Run, cut_frames, lower_bound};
 use super::spill_file::SpillFile;
 use super::{Merge, Record};
-use crate::storage::{Place, free_space};
+use crate::storage::{FsPath, free_space};
 use crate::{Progress, Result, lock};
 
 /// Past this, a spill has long left the page cache, and the disk is slower than LZ4.
@@ -27,7 +27,7 @@ pub(super) struct Stored {
 enum Folders {
     Scratch(Vec<PathBuf>),
     /// With how many sorters write there in all.
-    Kept(Vec<Place>, usize),
+    Kept(Vec<FsPath>, usize),
 }
 
 pub(super) struct Spill {
@@ -40,7 +40,7 @@ pub(super) struct Spill {
     buffers: Mutex<Vec<(Vec<u8>, Vec<u8>)>>,
 }
 
-pub(super) fn kept_file(folders: &[Place], number: usize) -> Place {
+pub(super) fn kept_file(folders: &[FsPath], number: usize) -> FsPath {
     folders[number % folders.len()].join(&number.to_string())
 }
 
@@ -50,9 +50,9 @@ impl Spill {
         Self { folders, files: Vec::new(), own_files: 0, compress: false, buffers: Mutex::default() }
     }
 
-    pub fn keeping(folders: Vec<Place>, shares: usize) -> Self {
+    pub fn keeping(folders: Vec<FsPath>, shares: usize) -> Self {
         // A network is slower than LZ4 too.
-        let compress = !folders.iter().all(Place::is_local);
+        let compress = !folders.iter().all(FsPath::is_local);
         Self { folders: Folders::Kept(folders, shares), compress, ..Self::new(Vec::new()) }
     }
 
@@ -91,7 +91,7 @@ impl Spill {
             let write = |(i, &(frame, len)): (usize, &(&[Record], usize))| {
                 let before = if i == 0 { previous.as_deref().map(Record::at) } else { cuts[i - 1].0.last().copied() };
                 let location = Location::Disk(self.write_frame(frame, first_number + i)?);
-                Ok(Frame { floor: floor(before, frame[0]), len, records: frame.len(), location })
+                Ok(Frame { lower_bound: lower_bound(before, frame[0]), len, records: frame.len(), location })
             };
             run.frames.append(&mut cuts.par_iter().enumerate().map(write).collect::<Result<_>>()?);
             previous = records.last().map(|last| Record::encode(last.key(), &[], &[]));

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::storage::{NewFile, Place, ReadAt, start_reading};
+use crate::storage::{FsPath, NewFile, ReadAt, start_reading};
 use crate::{Error, Result, lock};
 
 pub(super) enum SpillFile {
     Scratch { file: File, folder: PathBuf, len: AtomicU64 },
-    Keeping { place: Place, out: Mutex<Option<Box<dyn NewFile>>>, len: AtomicU64 },
-    Kept { place: Place, opened: OnceLock<Arc<dyn ReadAt>> },
+    Keeping { place: FsPath, out: Mutex<Option<Box<dyn NewFile>>>, len: AtomicU64 },
+    Kept { place: FsPath, opened: OnceLock<Arc<dyn ReadAt>> },
 }
 
 fn failed(verb: &str, folder: &Path, cause: io::Error) -> Error {
@@ -26,11 +26,11 @@ impl SpillFile {
         Ok(Self::Scratch { file, folder: folder.into(), len: AtomicU64::new(0) })
     }
 
-    pub fn keeping(place: Place) -> Result<Self> {
+    pub fn keeping(place: FsPath) -> Result<Self> {
         Ok(Self::Keeping { out: Mutex::new(Some(place.create()?)), place, len: AtomicU64::new(0) })
     }
 
-    pub fn kept(place: Place) -> Self {
+    pub fn kept(place: FsPath) -> Self {
         Self::Kept { place, opened: OnceLock::new() }
     }
 

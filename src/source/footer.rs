@@ -9,7 +9,7 @@ use super::times::Clock;
 
 use super::guard::{Decoded, Guarded, Undecodable};
 use super::{orc, parquet};
-use crate::storage::{Place, ReadAt};
+use crate::storage::{FsPath, ReadAt};
 use crate::value::Zone;
 use crate::{Error, Result};
 
@@ -65,7 +65,7 @@ pub(super) struct Footer {
 }
 
 impl Footer {
-    pub fn read(place: Place) -> Result<(Arc<Guarded>, Self)> {
+    pub fn read(place: FsPath) -> Result<(Arc<Guarded>, Self)> {
         let file = Guarded::open(place)?;
         let head = file.decode(|| Ok(file.read_at(0..file.size().min(4))?))?;
         let footer = match &head[..] {

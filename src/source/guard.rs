@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use super::footer::{MAX_NESTING, MAX_ROW_BYTES};
 use crate::size::Size;
-use crate::storage::{Place, ReadAt};
+use crate::storage::{FsPath, ReadAt};
 use crate::{Error, Result, lock};
 
 /// Why something could not be decoded.
@@ -36,7 +36,7 @@ impl Undecodable {
         Self::Unsupported(format!("its types are nested over {MAX_NESTING} deep"))
     }
 
-    fn at(self, place: &Place) -> Error {
+    fn at(self, place: &FsPath) -> Error {
         let too_large = |what: &str, bytes: u64, factor: u64| {
             let (size, needed) = (Size(bytes), Size((bytes.min(1 << 40) * factor).next_multiple_of(64 << 20)));
             let problem =
@@ -70,13 +70,13 @@ thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
 
 /// An input file that remembers a failed read, since the decoders turn every error into their own.
 pub(super) struct Guarded {
-    pub place: Place,
+    pub place: FsPath,
     file: Arc<dyn ReadAt>,
     failure: Arc<Mutex<Option<io::Error>>>,
 }
 
 impl Guarded {
-    pub fn open(place: Place) -> Result<Arc<Self>> {
+    pub fn open(place: FsPath) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { file: place.open()?, place, failure: Arc::default() }))
     }
 
@@ -119,8 +119,8 @@ impl ReadAt for Guarded {
         })
     }
 
-    fn expecting(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
-        let file = self.file.clone().expecting(ranges);
+    fn prefetch(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
+        let file = self.file.clone().prefetch(ranges);
         Arc::new(Self { place: self.place.clone(), file, failure: self.failure.clone() })
     }
 }

@@ -1,4 +1,4 @@
-//! Finds an export's data files, and refuses folders whose files alone are not the table.
+//! Finds an export's data files, and refuses directories whose files alone are not the table.
 
 mod commits;
 mod formats;
@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub(super) use self::formats::not_a_plain_table;
 use super::partition::{Partition, is_partition_folder, partition_of};
-use crate::storage::{Entry, Place, Storage};
+use crate::storage::{Entry, FsPath, Storage};
 use crate::{Error, Progress, Result};
 
 /// Deeper than any table, so it is a link that leads in a circle.
@@ -26,16 +26,16 @@ const SUCCESS: &str = "_SUCCESS";
 type Wanted<'a> = &'a dyn Fn(&Partition) -> bool;
 
 pub(super) struct Found {
-    pub place: Place,
+    pub place: FsPath,
     pub entry: Entry,
     pub partition: Partition,
     /// The path below the input's own.
     pub relative: String,
 }
 
-/// A folder of the export, or of the table above it.
+/// A directory of the export, or of the table above it.
 struct Folder {
-    place: Place,
+    place: FsPath,
     /// How far it lies below the input's own path.
     depth: usize,
     /// Writers keep their marks and their unfinished files among these.
@@ -54,7 +54,7 @@ pub(super) struct Listing {
     seen: HashSet<String>,
     /// By URL.
     folders: BTreeMap<String, Folder>,
-    /// The URLs of the folders that the inputs name, or that hold the files that they name.
+    /// The URLs of the directories that the inputs name, or that hold the files that they name.
     roots: HashSet<String>,
     /// Changes when any file is added, removed or rewritten.
     digest: Xxh3,
@@ -76,7 +76,7 @@ fn folder_of(url: &str) -> &str {
     url.rsplit_once('/').unwrap_or_default().0
 }
 
-/// `url`, then each folder above it.
+/// `url`, then each directory above it.
 fn upwards(url: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(url), |url| Some(url.rsplit_once('/')?.0))
 }
@@ -109,7 +109,14 @@ impl Listing {
     }
 
     /// `depth` is how far below the input's own path `place` lies.
-    fn add(&mut self, place: Place, entry: Entry, depth: usize, wanted: Wanted, progress: &dyn Progress) -> Result<()> {
+    fn add(
+        &mut self,
+        place: FsPath,
+        entry: Entry,
+        depth: usize,
+        wanted: Wanted,
+        progress: &dyn Progress,
+    ) -> Result<()> {
         progress.check_interrupt()?;
         if !entry.is_folder {
             return self.add_file(Found::new(place, entry, depth), wanted);
@@ -146,10 +153,10 @@ impl Listing {
     }
 
     /// An input may be one partition of a table, whose format's marks and whose writer's files lie further up.
-    fn add_surroundings(&mut self, mut place: Place, wanted: Wanted) -> Result<()> {
+    fn add_surroundings(&mut self, mut place: FsPath, wanted: Wanted) -> Result<()> {
         loop {
             if !self.folders.contains_key(&place.to_string()) && wanted(&partition_of(place.path(), 0)) {
-                // A table's top folder may be closed to listing, and still answer for a name.
+                // A table's top directory may be closed to listing, and still answer for a name.
                 let marks = formats::MARKS.iter().chain(&[SUCCESS, staging::TEMPORARY, commits::SPARK_LOG]);
                 let by_name = |_| marks.filter_map(|name| place.join(name).entry().ok()?).collect();
                 let mut hidden = place.list().unwrap_or_else(by_name);
@@ -194,7 +201,7 @@ impl Listing {
 
 impl Found {
     /// `depth` is how far below the input's own path the file lies.
-    fn new(place: Place, entry: Entry, depth: usize) -> Self {
+    fn new(place: FsPath, entry: Entry, depth: usize) -> Self {
         let (path, above) = (place.path(), depth.saturating_sub(1));
         let start = path.rmatch_indices('/').nth(above).map_or(0, |(at, _)| at + 1);
         Self { relative: path[start..].into(), partition: partition_of(folder_of(path), above), place, entry }
@@ -202,7 +209,7 @@ impl Found {
 }
 
 /// What `read` gives for the first file of which it gives anything. Whatever fails is passed over, with the rest of
-/// its folder: it may lie in a partition that the job does not want.
+/// its directory: it may lie in a partition that the job does not want.
 pub(super) fn peek<T>(
     inputs: &[String],
     storage: &Storage,
@@ -230,8 +237,8 @@ pub(super) fn peek<T>(
 }
 
 /// What a path stands for: itself if it exists, else what its `*`, `?`, `[...]` and `{a,b}` match.
-/// Each comes with its depth below the last folder that is spelled out.
-fn expand(place: Place) -> Result<Vec<(Place, Entry, usize)>> {
+/// Each comes with its depth below the last directory that is spelled out.
+fn expand(place: FsPath) -> Result<Vec<(FsPath, Entry, usize)>> {
     if let Some(entry) = place.entry()? {
         return Ok(vec![(place, entry, 0)]);
     }

@@ -1,7 +1,7 @@
 //! An export on disk into batches of typed columns.
 
 mod convert;
-mod export;
+mod dataset;
 mod filter;
 mod footer;
 mod guard;
@@ -17,7 +17,7 @@ mod times;
 mod writers;
 
 pub use convert::Calendar;
-pub use export::{Export, ExportColumn, ExportFile, ScanOptions};
+pub use dataset::{Dataset, DatasetColumn, DatasetFile, ScanOptions};
 
 pub(crate) use filter::Filter;
 pub(crate) use reader::{Batch, PLACES, Reader, Sampling};

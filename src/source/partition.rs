@@ -1,8 +1,8 @@
-//! Partition columns, which exist only as `name=value` folders.
+//! Partition columns, which exist only as `name=value` directories.
 
 use std::collections::BTreeMap;
 
-/// Lower-case names and their values. Hive has one folder for both NULL and the empty string.
+/// Lower-case names and their values. Hive has one directory for both NULL and the empty string.
 pub type Partition = BTreeMap<String, Option<String>>;
 
 const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -12,7 +12,7 @@ pub(super) fn is_partition_folder(name: &str) -> bool {
 }
 
 /// The partition of the files in `folder`, of which the last `depth` levels lie below the input's own path.
-/// Within the input's own path, it stops at the first folder that is not part of the table.
+/// Within the input's own path, it stops at the first directory that is not part of the table.
 pub(super) fn partition_of(folder: &str, depth: usize) -> Partition {
     let is_union_folder = |name: &str| name.starts_with("HIVE_UNION_SUBDIR_") || name.parse::<u8>().is_ok();
     let in_table = |&(level, name): &(usize, &str)| level < depth || is_partition_folder(name) || is_union_folder(name);

@@ -16,7 +16,7 @@ use super::guard::Decoded;
 use super::part::{Allowance, OpenFile, OpenPart};
 use super::schema::{column_names, identity};
 use super::times::Clock;
-use super::{Export, ExportFile};
+use super::{Dataset, DatasetFile};
 use crate::resources::Resources;
 
 use crate::sort::SortSizes;
@@ -27,7 +27,7 @@ use crate::{Error, Progress, Result, lock};
 pub(crate) const PLACES: usize = 8;
 
 pub(crate) struct Batch<'e> {
-    pub file: &'e ExportFile,
+    pub file: &'e DatasetFile,
     /// How many rows of the export come before the file.
     pub file_start: u64,
     /// The position of its first row in the file.
@@ -88,7 +88,7 @@ struct Queue {
 }
 
 pub(crate) struct Reader<'e> {
-    export: &'e Export,
+    export: &'e Dataset,
     storage: &'e Storage,
     filter: Option<Filter>,
     zone: Zone,
@@ -103,7 +103,7 @@ pub(crate) struct Reader<'e> {
 
 impl<'e> Reader<'e> {
     /// Reads the `columns` of the export, and those that its predicate needs.
-    pub fn new(export: &'e Export, storage: &'e Storage, columns: &[usize], sampling: Sampling) -> Result<Self> {
+    pub fn new(export: &'e Dataset, storage: &'e Storage, columns: &[usize], sampling: Sampling) -> Result<Self> {
         // With no file, no column is known.
         let filter = if export.files.is_empty() { None } else { Filter::for_rows(export)? };
         let mut wanted = [columns, filter.as_ref().map_or(&[], |filter| &filter.columns)].concat();
@@ -133,7 +133,7 @@ impl<'e> Reader<'e> {
     /// Keeps the decoders within their share of the memory, and gives what is left for sorting.
     pub fn fit(&mut self, resources: &Resources) -> Result<SortSizes> {
         let per_part = self.wanted.iter().map(|&column| self.export.columns[column].decode_memory as usize).sum();
-        let (parts, sizes) = resources.share_out(per_part)?;
+        let (parts, sizes) = resources.split_memory(per_part)?;
         self.max_active = parts;
         self.allowance = Allowance::new(resources.memory, parts);
         Ok(sizes)
@@ -143,7 +143,7 @@ impl<'e> Reader<'e> {
     pub fn next_batch(&self) -> Result<Option<Batch<'e>>> {
         while let Some(task) = self.take_task() {
             // Ends the task on every path, a panic too, or the other threads would wait for ever.
-            let mut turn = Turn { reader: self, unfinished: None };
+            let mut guard = TaskGuard { reader: self, unfinished: None };
             let mut part = match task {
                 Task::File(number) => {
                     let parts = self.open_file(number)?;
@@ -157,8 +157,8 @@ impl<'e> Reader<'e> {
             let (file, first_row) = (part.file.clone(), part.next_row);
             if let Some(arrays) = file.file.decode(|| part.next())? {
                 let clock = part.clock.clone();
-                turn.unfinished = Some(part);
-                drop(turn);
+                guard.unfinished = Some(part);
+                drop(guard);
                 return file.file.decode(|| self.to_batch(&file, &clock, first_row, arrays)).map(Some);
             }
         }
@@ -230,7 +230,7 @@ impl<'e> Reader<'e> {
             }
         }
         let by_name: HashMap<&String, usize> = names.iter().zip(0..).collect();
-        // As in Hive, the folder's value counts where a file has the column too.
+        // As in Hive, the directory's value counts where a file has the column too.
         let position = |name: &String| by_name.get(name).copied().filter(|_| !listed.partition.contains_key(name));
         let positions: Vec<Option<usize>> = self.export.columns.iter().map(|column| position(&column.name)).collect();
         let mut decoded: Vec<usize> = self.wanted.iter().filter_map(|&column| positions[column]).collect();
@@ -312,12 +312,12 @@ impl<'e> Reader<'e> {
     }
 }
 
-struct Turn<'r, 'e> {
+struct TaskGuard<'r, 'e> {
     reader: &'r Reader<'e>,
     unfinished: Option<OpenPart>,
 }
 
-impl Drop for Turn<'_, '_> {
+impl Drop for TaskGuard<'_, '_> {
     fn drop(&mut self) {
         let mut queue = lock(&self.reader.queue);
         match self.unfinished.take() {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use hfilegen_base::unknown_name;
 
-use super::export::{ExportColumn, ExportFile, ScanOptions};
+use super::dataset::{DatasetColumn, DatasetFile, ScanOptions};
 use super::footer::Footer;
 use super::listing::{Found, not_a_plain_table};
 use crate::value::{ColumnType, Zone};
@@ -32,7 +32,7 @@ pub(super) fn column_names(footer: &Footer, options: &ScanOptions) -> Result<Vec
 
 /// What is kept of a footer.
 pub(super) struct FileFacts {
-    file: ExportFile,
+    file: DatasetFile,
     /// Name, type and the memory that decoding takes.
     columns: Vec<(String, ColumnType, u64)>,
     writer_zone: Option<Zone>,
@@ -66,7 +66,7 @@ impl FileFacts {
         let partition =
             found.partition.iter().map(|(name, value)| format!("{name}={}/", value.as_deref().unwrap_or("")));
         Ok(Self {
-            file: ExportFile {
+            file: DatasetFile {
                 url: found.place.to_string(),
                 len: found.entry.len,
                 rows: footer.rows(),
@@ -83,7 +83,7 @@ impl FileFacts {
 #[derive(Default)]
 pub(super) struct Schema {
     /// Those with rows. The others may have any columns, or none.
-    pub files: Vec<ExportFile>,
+    pub files: Vec<DatasetFile>,
     /// `Some(None)` once two files disagree.
     pub writers_zone: Option<Option<Zone>>,
     pub files_without_checksums: u64,
@@ -92,7 +92,7 @@ pub(super) struct Schema {
 }
 
 struct Seen {
-    column: ExportColumn,
+    column: DatasetColumn,
     first_file: usize,
     last_file: usize,
     /// Why its declared type will not do for some file.
@@ -115,7 +115,7 @@ impl Schema {
         for (name, kind, memory) in columns.into_iter().chain(partition) {
             let at = *self.positions.entry(name.clone()).or_insert(self.columns.len());
             if at == self.columns.len() {
-                let column = ExportColumn::new(&name);
+                let column = DatasetColumn::new(&name);
                 self.columns.push(Seen { column, first_file: number, last_file: number, misfit: None });
             }
             let Seen { column, first_file, last_file, misfit } = &mut self.columns[at];
@@ -176,8 +176,8 @@ impl Schema {
     }
 
     /// The columns, with the types that the user declared.
-    pub fn finish(&self, options: &ScanOptions) -> Result<Vec<ExportColumn>> {
-        let mut columns: Vec<ExportColumn> = self.columns.iter().map(|seen| seen.column.clone()).collect();
+    pub fn finish(&self, options: &ScanOptions) -> Result<Vec<DatasetColumn>> {
+        let mut columns: Vec<DatasetColumn> = self.columns.iter().map(|seen| seen.column.clone()).collect();
         for (name, &declared) in options.types.iter().filter(|_| !self.files.is_empty()) {
             let invalid = |problem: String| Error::setting(format_args!("source.types.{name}"), problem);
             let known = self.columns.iter().map(|seen| seen.column.name.as_str());

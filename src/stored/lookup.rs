@@ -7,36 +7,36 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::Comparison;
-use crate::hbase::{Query, TableClient};
+use super::{Comparison, StoredRows};
+use crate::hbase::Query;
 use crate::regions::KeyRange;
 use crate::row::{Row, RowBuf, RowStream};
-use crate::{Binary, Result};
+use crate::{EscapedBytes, Result};
 
 const FIRST_STEP: usize = 32;
 const LARGEST_STEP: usize = 4096;
-/// A way that was slower is tried again when the others have had so many times as long as it took.
+/// A strategy that was slower is tried again when the others have had so many times as long as it took.
 const RETRY_AFTER: u32 = 24;
 /// After a compaction, a scan by time can have a whole region to skip.
 const SCAN_LIMIT: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Way {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Strategy {
     Gets,
     ScanByTime,
     ScanOfAll,
 }
 
-/// How a way did when it was last taken.
+/// How a strategy did when it was last taken.
 struct Trial {
-    way: Way,
+    strategy: Strategy,
     seconds_a_row: f64,
-    /// What other ways may spend before it is tried again.
+    /// What other strategies may spend before it is tried again.
     rest: Duration,
 }
 
 pub(crate) struct Lookup<'a> {
-    table: &'a TableClient<'a>,
+    table: &'a dyn StoredRows,
     comparison: &'a Comparison<'a>,
     /// About the most to ask for at once.
     reply_bytes: usize,
@@ -46,16 +46,33 @@ pub(crate) struct Lookup<'a> {
     until: i64,
     step: usize,
     trials: [Trial; 3],
+    forced: Option<Strategy>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(table: &'a TableClient<'a>, comparison: &'a Comparison<'a>, reply_bytes: usize) -> Self {
-        let trials = [Way::Gets, Way::ScanByTime, Way::ScanOfAll].map(|way| Trial {
-            way,
+    pub fn new(table: &'a dyn StoredRows, comparison: &'a Comparison<'a>, reply_bytes: usize) -> Self {
+        let trials = [Strategy::Gets, Strategy::ScanByTime, Strategy::ScanOfAll].map(|strategy| Trial {
+            strategy,
             seconds_a_row: 0.0,
             rest: Duration::ZERO,
         });
-        Self { table, comparison, reply_bytes, since: i64::MAX, until: i64::MAX, step: FIRST_STEP, trials }
+        Self {
+            table,
+            comparison,
+            reply_bytes,
+            since: i64::MAX,
+            until: i64::MAX,
+            step: FIRST_STEP,
+            trials,
+            forced: None,
+        }
+    }
+
+    /// With only this strategy, once Gets have found a row.
+    #[cfg(test)]
+    pub(super) fn forcing(mut self, strategy: Strategy) -> Self {
+        self.forced = Some(strategy);
+        self
     }
 
     /// Visits the position of each of `rows` with what is stored under its key.
@@ -70,25 +87,26 @@ impl<'a> Lookup<'a> {
             let known = &self.trials[..if self.since == i64::MAX { 1 } else { self.trials.len() }];
             let best = (0..known.len()).min_by(|&a, &b| known[a].seconds_a_row.total_cmp(&known[b].seconds_a_row));
             let due = known.iter().position(|trial| trial.rest.is_zero());
-            let at = due.or(best).unwrap_or(0);
+            let forced = known.iter().position(|trial| Some(trial.strategy) == self.forced);
+            let at = forced.or(due).or(best).unwrap_or(0);
             // A scan needs more rows than Gets do to show its speed.
-            let trial_step = if known[at].way == Way::Gets { 4 * FIRST_STEP } else { 16 * FIRST_STEP };
+            let trial_step = if known[at].strategy == Strategy::Gets { 4 * FIRST_STEP } else { 16 * FIRST_STEP };
             let wanted = if best == Some(at) { self.step } else { self.step.min(trial_step) };
             let wanted = self.rows_in_a_reply(rows.iter().take(wanted)).unwrap_or(wanted);
             let part;
             (part, rows) = rows.split_at(rows.len().min(wanted));
             let (keys, started): (Vec<&[u8]>, _) = (part.iter().map(|row| row.key).collect(), Instant::now());
             // Whatever is wrong beyond a slow scan, the Gets will meet it too.
-            let scanned = match known[at].way {
-                Way::Gets => None,
-                Way::ScanByTime => self.by_scan(&keys, self.since..self.until).ok(),
-                Way::ScanOfAll => self.by_scan(&keys, 0..i64::MAX).ok(),
+            let scanned = match known[at].strategy {
+                Strategy::Gets => None,
+                Strategy::ScanByTime => self.by_scan(&keys, self.since..self.until).ok(),
+                Strategy::ScanOfAll => self.by_scan(&keys, 0..i64::MAX).ok(),
             };
             let found = scanned.map_or_else(|| self.comparison.get(self.table, &keys), Ok)?;
 
             let took = started.elapsed();
             self.trials.iter_mut().for_each(|trial| trial.rest = trial.rest.saturating_sub(took));
-            // A few rows say more of the round trip than of the way.
+            // A few rows say more of the round trip than of the strategy.
             if 2 * part.len() >= wanted || took > SCAN_LIMIT {
                 self.trials[at].seconds_a_row = took.as_secs_f64() / part.len() as f64;
                 self.trials[at].rest = took * RETRY_AFTER;
@@ -122,7 +140,7 @@ impl<'a> Lookup<'a> {
     }
 
     fn by_scan(&self, keys: &[&[u8]], times: Range<i64>) -> Result<Vec<Option<RowBuf>>> {
-        let span = KeyRange { start: Binary(keys[0].into()), end: KeyRange::after(keys[keys.len() - 1]) };
+        let span = KeyRange { start: EscapedBytes(keys[0].into()), end: KeyRange::after(keys[keys.len() - 1]) };
         let (mut rest, mut found) = (Some(span.clone()), vec![None; keys.len()]);
         // Past this many rows, most are not ours, and Gets are cheaper.
         let mut budget = 20 * keys.len();
@@ -166,7 +184,7 @@ impl<'a> Lookup<'a> {
 
 /// Every row of a live table in a key range.
 pub(crate) struct TableScan<'a> {
-    table: &'a TableClient<'a>,
+    table: &'a dyn StoredRows,
     comparison: &'a Comparison<'a>,
     rest: Option<KeyRange>,
     query: Query,
@@ -174,12 +192,7 @@ pub(crate) struct TableScan<'a> {
 }
 
 impl<'a> TableScan<'a> {
-    pub fn new(
-        table: &'a TableClient<'a>,
-        comparison: &'a Comparison<'a>,
-        range: KeyRange,
-        reply_bytes: usize,
-    ) -> Self {
+    pub fn new(table: &'a dyn StoredRows, comparison: &'a Comparison<'a>, range: KeyRange, reply_bytes: usize) -> Self {
         let query = Query { reply_bytes: Some(reply_bytes), ..comparison.query() };
         Self { table, comparison, rest: Some(range), query, batch: Vec::new() }
     }

@@ -2,9 +2,9 @@
 
 use hfile_format::CellKind;
 
-use super::Comparison;
+use super::{Comparison, StoredRows};
 use crate::Result;
-use crate::hbase::{Query, StoredRow, TableClient};
+use crate::hbase::{Query, StoredRow};
 use crate::row::Row;
 
 /// The newest timestamps that bear on one column.
@@ -65,7 +65,7 @@ impl Comparison<'_> {
         Query { is_raw: true, ..self.query() }
     }
 
-    pub fn get_raw(&self, table: &TableClient, keys: &[&[u8]]) -> Result<Vec<RawRow>> {
+    pub fn get_raw(&self, table: &dyn StoredRows, keys: &[&[u8]]) -> Result<Vec<RawRow>> {
         let rows = table.get(keys, &self.raw_query())?;
         Ok(rows
             .iter()

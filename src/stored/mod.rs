@@ -3,15 +3,19 @@
 mod lookup;
 mod markers;
 mod repair;
+mod rows;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Ordering;
 
 pub(crate) use lookup::{Lookup, TableScan};
 pub(crate) use markers::RawRow;
 pub(crate) use repair::{fill_in, needs_restamp, overwrite};
+pub(crate) use rows::{StoredRows, WritableRows};
 
 use crate::Result;
-use crate::hbase::{Query, StoredRow, TableClient};
+use crate::hbase::{Query, StoredRow};
 use crate::job::{CellRule, CellValue, Day, Family, Job, Table};
 use crate::row::{Row, RowBuf, RowStream};
 
@@ -35,7 +39,7 @@ impl Verdict {
     }
 }
 
-/// The partition column that holds the date: `dt`, or else the only one whose folders are dates.
+/// The partition column that holds the date: `dt`, or else the only one whose directories are dates.
 fn date_column(job: &Job) -> Option<&str> {
     let partition = &job.source.files.first()?.partition;
     let mut dated =
@@ -98,7 +102,7 @@ impl<'j> Comparison<'j> {
     }
 
     /// What `table` holds under each of `keys`, by Gets.
-    pub fn get(&self, table: &TableClient, keys: &[&[u8]]) -> Result<Vec<Option<RowBuf>>> {
+    pub fn get(&self, table: &dyn StoredRows, keys: &[&[u8]]) -> Result<Vec<Option<RowBuf>>> {
         Ok(table.get(keys, &self.query())?.into_iter().map(|stored| Some(self.align(&stored?))).collect())
     }
 

@@ -2,11 +2,11 @@
 
 use hfile_format::{Cell, CellKind, Key};
 
-use super::Comparison;
 use super::markers::{RawRow, differing_cells};
-use crate::hbase::{Mutations, TableClient};
+use super::{Comparison, StoredRows, WritableRows};
+use crate::hbase::Mutations;
 use crate::row::{Row, RowBuf};
-use crate::{Binary, Error, Result};
+use crate::{Error, EscapedBytes, Result};
 
 /// Something else may write a row meanwhile, or a marker uncover an older value.
 const ATTEMPTS: usize = 3;
@@ -25,7 +25,7 @@ impl Unmatched {
 }
 
 impl Comparison<'_> {
-    fn unmatched(&self, table: &TableClient, rows: Vec<RowBuf>) -> Result<Vec<Unmatched>> {
+    fn unmatched(&self, table: &dyn StoredRows, rows: Vec<RowBuf>) -> Result<Vec<Unmatched>> {
         let stored = self.get(table, &rows.iter().map(|row| &*row.key).collect::<Vec<_>>())?;
         let mut left: Vec<_> = rows.into_iter().zip(stored).collect();
         left.retain(|(row, stored)| !self.verdict(row.row(), stored.as_ref().map(RowBuf::row)).is_match());
@@ -47,18 +47,18 @@ impl Comparison<'_> {
 /// A row is left alone if it has another value or was deleted in any of the `protected` tables, to which a Put
 /// may be replicated. Gives the keys of the rows that still do not match.
 pub(crate) fn fill_in(
-    table: &TableClient,
+    table: &dyn WritableRows,
     comparison: &Comparison,
     mut rows: Vec<RowBuf>,
-    protected: &[TableClient],
-) -> Result<Vec<Binary>> {
+    protected: &[impl StoredRows],
+) -> Result<Vec<EscapedBytes>> {
     let mut standing = Vec::new();
     for other in protected {
         for found in comparison.unmatched(other, rows.clone())? {
             let (row, stored) = found.rows();
             if found.raw.is_deleted(row, stored) || stored.is_some_and(|stored| comparison.would_overwrite(row, stored))
             {
-                standing.push(Binary(found.row.key));
+                standing.push(EscapedBytes(found.row.key));
             }
         }
         standing.sort();
@@ -71,14 +71,14 @@ pub(crate) fn fill_in(
     }
     table.mutate(&mutations)?;
     let left = comparison.unmatched(table, lacking.into_iter().map(|found| found.row).collect())?;
-    standing.extend(left.into_iter().map(|found| Binary(found.row.key)));
+    standing.extend(left.into_iter().map(|found| EscapedBytes(found.row.key)));
     Ok(standing)
 }
 
 /// Makes `table` show `rows`, which are in key order. A cell that something newer hides is stamped just above that,
 /// if it `may_restamp`. Gives how many were.
 pub(crate) fn overwrite(
-    table: &TableClient,
+    table: &dyn WritableRows,
     comparison: &Comparison,
     rows: Vec<RowBuf>,
     may_restamp: bool,
@@ -103,16 +103,16 @@ pub(crate) fn overwrite(
     let Some(stubborn) = left.pop() else { return Ok(restamped) };
     let problem = format!(
         "the row {} still reads otherwise after it was written; is something else writing it?",
-        Binary(stubborn.row.key)
+        EscapedBytes(stubborn.row.key)
     );
-    Err(table.cluster.error(format_args!("repair {}", table.name), problem))
+    Err(Error::io(format_args!("repair {}", table.label()), std::io::Error::other(problem)))
 }
 
-pub(crate) fn needs_restamp(table: &TableClient, key: &[u8]) -> Error {
+pub(crate) fn needs_restamp(table: &dyn StoredRows, key: &[u8]) -> Error {
     let problem = format!(
         "the row {} has a value or a delete marker that is newer than the job's timestamp. \
         To beat such cells with a higher timestamp, add --restamp; to leave them, use --on-existing keep",
-        Binary(key.into())
+        EscapedBytes(key.into())
     );
-    Error::export(format_args!("{} on {}", table.name, table.cluster.name), problem)
+    Error::export(table.label(), problem)
 }

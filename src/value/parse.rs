@@ -1,4 +1,4 @@
-//! Text to values: literals in a predicate, partition folders, and values typed on the command line.
+//! Text to values: literals in a predicate, partition directories, and values typed on the command line.
 
 pub(crate) use hfilegen_base::parse_decimal;
 

@@ -1,6 +1,6 @@
-//! Folders that hold more than their table: staged, uncommitted and replaced files.
+//! Directories that hold more than their table: staged, uncommitted and replaced files.
 
-use hfilegen::source::{Export, ScanOptions};
+use hfilegen::source::{Dataset, ScanOptions};
 use hfilegen::storage::Storage;
 use hfilegen::{Error, Silent};
 use parquet::file::properties::WriterProperties;
@@ -25,7 +25,7 @@ fn ids(shell: &Shell, input: &str) -> Vec<String> {
     shell.build(&format!("{input} {BY_ID}")).iter().map(|cell| cell.split(' ').next().unwrap().into()).collect()
 }
 
-/// What the last build skipped, by paths within the shell's folder.
+/// What the last build skipped, by paths within the shell's directory.
 fn skipped(shell: &Shell) -> Vec<String> {
     let listed = shell.manifest("out")["job"]["source"]["skipped"].as_array().cloned().unwrap_or_default();
     listed.iter().map(|line| line.as_str().unwrap().replace(&shell.path(""), "")).collect()
@@ -215,7 +215,7 @@ fn a_listing_is_compared_without_opening_a_file() {
     let (shell, storage) = (Shell::new(), Storage::default());
     written(&shell, "t/0", 1, 10);
     let options = ScanOptions { inputs: vec![shell.path("t")], ..Default::default() };
-    let export = Export::scan(options, &storage, &Silent).unwrap();
+    let export = Dataset::scan(options, &storage, &Silent).unwrap();
     let is_same = || export.has_same_listing(&storage, &Silent);
     shell.write("t/0", vec![0; export.files[0].len as usize]);
     assert!(!is_same().unwrap());

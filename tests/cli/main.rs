@@ -9,6 +9,7 @@ mod failures;
 mod indexes;
 mod inspect;
 mod job_file;
+mod layers;
 mod limits;
 mod listing;
 mod monitoring;

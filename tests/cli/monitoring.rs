@@ -59,3 +59,16 @@ fn a_date_that_the_job_ignores_or_a_mistyped_cluster_is_refused() {
     let planned = shell.run(r#"hfilegen plan "$FIXTURES/ledger" --rowkey 'md5(${biz_no})_${biz_no}'"#).ok();
     assert!(planned.stdout.contains("repeated-keys: in table, 50%"), "{}", planned.stdout);
 }
+
+#[test]
+fn help_and_completions_list_a_flags_words() {
+    let shell = Shell::new();
+    assert!(
+        shell
+            .run("hfilegen load --help | tr -s ' \\n' ' '")
+            .ok()
+            .stdout
+            .contains("[possible values: fail, keep, overwrite]")
+    );
+    assert!(shell.run("hfilegen completions bash").ok().stdout.contains("none gz snappy lz4 zstd"));
+}

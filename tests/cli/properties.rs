@@ -9,7 +9,7 @@ use hfilegen::regions::{KeyRange, region_of};
 use hfilegen::resolve::Target;
 use hfilegen::sort::SortSizes;
 use hfilegen::storage::Storage;
-use hfilegen::{Binary, Silent};
+use hfilegen::{EscapedBytes, Silent};
 use parquet::file::properties::WriterProperties;
 
 use crate::support::*;
@@ -52,11 +52,11 @@ fn any_threads_memory_and_regions_give_the_cells_of_a_sorted_map() {
             shell.parquet_with(&format!("in/{file}"), &[("k", blobs(&keys)), ("v", texts(&values))], properties);
             read += keys.len();
             for (key, value) in keys.into_iter().zip(values) {
-                let kept: &mut String = map.entry(Binary(key)).or_insert(value.clone());
+                let kept: &mut String = map.entry(EscapedBytes(key)).or_insert(value.clone());
                 *kept = if rule == "last" { value } else { kept.clone() };
             }
         }
-        let cells = |(key, value): (&Binary, &String)| {
+        let cells = |(key, value): (&EscapedBytes, &String)| {
             [Some(format!("{key}\td\tk\t7\t{key}")), (value != "NULL").then(|| format!("{key}\td\tv\t7\t{value}"))]
         };
         let expected: Vec<String> = map.iter().flat_map(cells).flatten().collect();
@@ -87,7 +87,7 @@ fn any_threads_memory_and_regions_give_the_cells_of_a_sorted_map() {
             (map.len() as u64, (read - map.len()) as u64),
             "seed {seed}"
         );
-        let region = |key: &Binary| region_of(&job.tables[0].splits, key);
+        let region = |key: &EscapedBytes| region_of(&job.tables[0].splits, key);
         assert!(table.files().all(|file| region(&file.first_row) == region(&file.last_row)), "seed {seed}");
         assert!(table.files().zip(table.files().skip(1)).all(|(a, b)| a.last_row < b.first_row), "seed {seed}");
     }
@@ -133,7 +133,7 @@ fn two_key_ranges_of_two_tables_give_the_cells_of_one_whole_build() {
     let resources = resources(3, 8192, 5);
     build(&job, &place("whole"), &storage, &resources, &Silent).unwrap();
 
-    let middle = Binary(b"7a".into());
+    let middle = EscapedBytes(b"7a".into());
     for range in [KeyRange { start: middle.clone(), ..KeyRange::ALL }, KeyRange { end: middle, ..KeyRange::ALL }] {
         // Each range is sorted and written on its own, as another machine would.
         let write = || {

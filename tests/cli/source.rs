@@ -81,7 +81,7 @@ fn table_formats_and_writers_at_work_are_refused() {
 }
 
 #[test]
-fn an_empty_export_needs_leave() {
+fn an_empty_export_needs_a_flag() {
     let shell = Shell::new();
     shell.write("none/_SUCCESS", "");
     shell.parquet("rowless/0", &[("id", ints([]))]);

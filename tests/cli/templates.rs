@@ -24,7 +24,7 @@ fn a_pad_never_cuts() {
 }
 
 #[test]
-fn a_key_that_can_lose_part_of_an_unstored_column_needs_leave() {
+fn a_key_that_can_lose_part_of_an_unstored_column_needs_a_flag() {
     let shell = Shell::new();
     let columns = [("n", ints([12])), ("s", texts(["2024-01-15 08:00:00"])), ("v", texts(["x"]))];
     shell.parquet("in/dt=2024-01-15/0", &columns);

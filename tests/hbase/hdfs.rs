@@ -104,3 +104,11 @@ fn an_upload_follows_a_failover_and_outlasts_a_datanodes_restart() {
     cluster.ask(&["copy-out", "/user/alice/after", &shell.path("copied")]);
     shell.run("diff -r out copied").ok();
 }
+
+#[test]
+fn the_libraries_log_shows_only_when_asked_for() {
+    let get = |flags: &str| {
+        CLUSTER.shell().run(&format!("hfilegen get --cluster $CONF --table absent --key k {flags}")).stderr
+    };
+    assert!(get("-v").contains("zookeeper_client") && !get("").contains("zookeeper_client"));
+}

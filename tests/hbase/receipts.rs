@@ -196,7 +196,7 @@ fn a_cluster_is_known_by_its_id_and_not_by_its_address() {
 fn an_unfinished_run_of_format_version_1_keeps_its_timestamp() {
     let days = Days::new(&CLUSTER, "upgraded");
     days.export(1, &["a 1"]);
-    days.on(1, &format!("{RUN} --timestamp now --staging here")).fails(2, &["local folder"]);
+    days.on(1, &format!("{RUN} --timestamp now --staging here")).fails(2, &["local directory"]);
     let file = "job.work/upgraded/2024-01-01.json";
     let mut receipt: Value = days.shell.read(file).parse().unwrap();
     let old: Value =
@@ -272,7 +272,7 @@ fn a_cluster_that_does_not_answer_is_neither_forgotten_nor_taken_for_checked() {
 fn a_job_that_no_longer_states_now_does_not_keep_it() {
     let days = Days::new(&CLUSTER, "unstated");
     days.export(1, &["a 1"]);
-    days.on(1, &format!("{RUN} --timestamp now --staging here")).fails(2, &["local folder"]);
+    days.on(1, &format!("{RUN} --timestamp now --staging here")).fails(2, &["local directory"]);
     days.on(1, RUN).ok();
     assert_eq!(days.timestamps(), [FIRST_DAY]);
 }

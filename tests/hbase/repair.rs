@@ -6,7 +6,7 @@ use crate::support::days::*;
 use crate::support::java::CLUSTER;
 use crate::support::*;
 
-const MEND_ALL: &str = "hfilegen verify --job job.toml --whole-table --repair --overwrite";
+const REPAIR_ALL: &str = "hfilegen verify --job job.toml --whole-table --repair --overwrite";
 
 #[test]
 fn a_check_says_that_it_did_not_look_for_extra_rows() {
@@ -69,7 +69,7 @@ fn an_entry_stays_where_the_stored_row_does_not_determine_its_key() {
             );
             days.on(day, "hfilegen put --job job.toml --timestamp 5").ok();
         }
-        days.on(2, &format!("{MEND_ALL} --where \"id = '{id}2'\"")).ok();
+        days.on(2, &format!("{REPAIR_ALL} --where \"id = '{id}2'\"")).ok();
         assert_eq!(days.entries().len(), 2, "{key}");
     }
 }
@@ -104,7 +104,7 @@ fn a_repair_waits_for_a_load_and_reads_a_deleted_entry_back() {
 
     // The entry's other column is newer than its pointer.
     CLUSTER.ask(&["put", &days.index, "stale", "d", "rowkey", "5", "gone", "stale", "d", "note", "9", "x"]);
-    days.on(1, MEND_ALL).ok();
+    days.on(1, REPAIR_ALL).ok();
     assert_eq!(days.cells(&days.index).len(), 2);
 }
 
@@ -117,7 +117,7 @@ fn rows_that_a_run_kept_fail_no_later_check() {
     days.delete("c", now());
     days.on(1, &format!("{RUN} --on-existing keep")).ok();
     assert!(days.on(1, &format!("{VERIFY} --sample 100")).ok().stdout.contains("2 kept by their load"));
-    days.on(1, MEND_ALL).ok();
+    days.on(1, REPAIR_ALL).ok();
     assert_eq!(
         (days.rows(), days.entries()),
         (vec!["a 1".into(), "b app".into(), "d 4".into()], vec!["oa a".into(), "od d".into()])

@@ -91,7 +91,7 @@ fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
 }
 
 #[test]
-fn an_empty_day_needs_leave_only_once() {
+fn an_empty_day_needs_a_flag_only_once() {
     let shell = job("holiday", 1, BY_PATH);
     export(&shell, [1, 3]);
     let days = format!("{RUN} --from 20240101 --to 20240103");
@@ -173,7 +173,7 @@ fn what_can_fail_early_does_and_a_cluster_that_is_down_holds_nobody_back() {
     let cases: [(_, _, &[&str]); 3] = [
         ("", 2, &["no such table"]),
         ("--create-table --staging hdfs:///user/bob/x", 2, &["Permission denied"]),
-        ("--create-table --staging here", 2, &["local folder"]),
+        ("--create-table --staging here", 2, &["local directory"]),
     ];
     for (flags, code, words) in cases {
         assert!(!shell.run(&format!("{run} {flags}")).fails(code, words).stderr.contains("reading"));

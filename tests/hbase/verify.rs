@@ -6,7 +6,7 @@ use crate::support::*;
 
 #[test]
 fn each_planted_fault_is_found_named_and_repaired() {
-    verify_finds_and_mends_each_fault(&CLUSTER, &STANDBY, "audited", 20_000);
+    verify_finds_and_repairs_each_fault(&CLUSTER, &STANDBY, "audited", 20_000);
 }
 
 /// 3,000 rows that an application wrote at all sorts of times, with no partition column.

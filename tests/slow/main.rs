@@ -56,7 +56,7 @@ fn spark_still_computes_what_the_fixtures_say() {
 
 #[test]
 fn verify_finds_each_fault_in_a_million_rows() {
-    verify_finds_and_mends_each_fault(&CLUSTER, &STANDBY, "million", 1_000_000);
+    verify_finds_and_repairs_each_fault(&CLUSTER, &STANDBY, "million", 1_000_000);
 }
 
 #[test]

@@ -236,7 +236,7 @@ fn a_load_goes_on_after_a_split_where_hbases_files_are_not_on_plain_hdfs() {
     cluster.ask(&["release-trap"]);
     Outcome::from(load.wait_with_output().unwrap()).ok();
     assert_loaded(&shell, &cluster, "mounted");
-    shell.run("hfilegen load out --cluster $CONF --staging here").fails(2, &["cannot read a local folder"]);
+    shell.run("hfilegen load out --cluster $CONF --staging here").fails(2, &["cannot read a local directory"]);
 }
 
 #[test]

@@ -56,7 +56,7 @@ pub fn kill_runs_and_finish_them(cluster: &Cluster, name: &str, kills: usize, ro
         assert_eq!(left, [format!("./work/{table}"), format!("./work/{table}/2024-01-15.json")]);
         assert_eq!(cluster.ask(&["list", &format!("/user/alice/{table}")]), [""; 0], "{table}");
     };
-    // They mostly wait, for ZooKeeper to let go of the dead run's turn.
+    // They mostly wait, for ZooKeeper to let go of the dead run's lock.
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {

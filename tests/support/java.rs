@@ -142,7 +142,7 @@ impl Cluster {
         shell.write(&format!("{folder}/hbase-site.xml"), site);
     }
 
-    /// A shell of the user alice, who is no superuser. `$HOME_URL` is her folder, and `hbase` is HBase's own command.
+    /// A shell of the user alice, who is no superuser. `$HOME_URL` is her directory, and `hbase` is HBase's own command.
     pub fn shell(&self) -> Shell {
         let shell =
             Shell::new().with("HADOOP_USER_NAME", "alice").with("HADOOP_CONF_DIR", &self.conf).with("CONF", &self.conf);

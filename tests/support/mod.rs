@@ -73,14 +73,14 @@ impl Outcome {
     }
 }
 
-/// A scratch folder in which shell commands run, with `hfilegen` on the path.
+/// A scratch directory in which shell commands run, with `hfilegen` on the path.
 pub struct Shell {
     folder: tempfile::TempDir,
     variables: Vec<(String, String)>,
 }
 
 impl Shell {
-    /// `$KEY` is the ledger's rowkey, `$TIME` a fixed timestamp and `$FIXTURES` the folder of that name.
+    /// `$KEY` is the ledger's rowkey, `$TIME` a fixed timestamp and `$FIXTURES` the directory of that name.
     /// `HFILEGEN_BINARY` names another `hfilegen` to test, such as an earlier release.
     pub fn new() -> Self {
         let binary = std::env::var("HFILEGEN_BINARY").unwrap_or(BINARY.into());
@@ -129,7 +129,7 @@ impl Shell {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// What is in a folder, hidden entries too.
+    /// What is in a directory, hidden entries too.
     pub fn list(&self, name: &str) -> Vec<String> {
         let names =
             fs::read_dir(self.path(name)).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());

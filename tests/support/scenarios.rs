@@ -47,8 +47,8 @@ pub fn load_a_new_table(shell: &Shell, cluster: &Cluster, name: &str, login: &st
     assert_eq!(cluster.ask(&["prefix-scan", name, "~"]), ["~new\td\tk\t5\t~new"]);
 }
 
-/// Plants one fault after another among `rows` rows. Each run must find just the newest, and mend it.
-pub fn verify_finds_and_mends_each_fault(primary: &Cluster, standby: &Cluster, name: &str, rows: usize) {
+/// Plants one fault after another among `rows` rows. Each run must find just the newest, and fix it.
+pub fn verify_finds_and_repairs_each_fault(primary: &Cluster, standby: &Cluster, name: &str, rows: usize) {
     let (shell, index) = (primary.shell().with("STANDBY", &standby.conf), &format!("{name}_by_order"));
     let staging = |cluster: &Cluster| format!("--cluster {} --staging {}/user/alice/bulk", cluster.conf, cluster.hdfs);
     write_ledger_job(&shell, "in/dt=${dt}", name, 4);

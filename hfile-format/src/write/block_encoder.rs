@@ -162,7 +162,7 @@ impl BlockEncoder {
         let Some(head) = columns.next() else { return Ok(()) };
         let family = self.last.family.as_slice();
         let (bloom, starts_block) = (self.options.bloom, self.first.is_none());
-        let mut pen = Pen { buffer: &mut self.buffer, at: self.payload_len, totals: self.totals };
+        let mut writer = RowWriter { buffer: &mut self.buffer, at: self.payload_len, totals: self.totals };
 
         let (previous, key) = (self.last.key(), head.key(row, family));
         let shared_row = common_prefix_len(previous.row, row);
@@ -175,7 +175,7 @@ impl BlockEncoder {
             return Err(Error::out_of_order(&previous, &key));
         };
         let delta = Delta { previous, previous_value: self.last_value.clone(), same_row, shared };
-        let mut value = pen.write::<L>(&key, head.value, (!starts_block).then_some(&delta))?;
+        let mut value = writer.write::<L>(&key, head.value, (!starts_block).then_some(&delta))?;
 
         let hashes_before = self.hashes.len();
         let starts_bloom_key = match bloom {
@@ -194,7 +194,7 @@ impl BlockEncoder {
             let (previous, key) = (tail.key(row, family), column.key(row, family));
             let shared = order_within_row(&previous, &key)?;
             let delta = Delta { previous, previous_value: value.clone(), same_row: true, shared };
-            value = pen.write::<L>(&key, column.value, Some(&delta))?;
+            value = writer.write::<L>(&key, column.value, Some(&delta))?;
             if bloom == Bloom::RowCol && previous.qualifier != key.qualifier {
                 self.hashes.push(KeyHash::of(&bloom.key(row, key.qualifier)));
             }
@@ -209,7 +209,7 @@ impl BlockEncoder {
         if starts_block {
             self.first = Some(key.into());
         }
-        (self.payload_len, self.totals, self.last_value) = (pen.at, pen.totals, value);
+        (self.payload_len, self.totals, self.last_value) = (writer.at, writer.totals, value);
         if !same_row {
             row.clone_into(&mut self.last.row);
         }
@@ -265,13 +265,13 @@ fn room(buffer: &mut Vec<u8>, at: usize, len: usize) -> Output<'_> {
 }
 
 /// The end of the payload while a row is being written; the encoder adopts it if the whole row is valid.
-struct Pen<'a> {
+struct RowWriter<'a> {
     buffer: &'a mut Vec<u8>,
     at: usize,
     totals: Totals,
 }
 
-impl Pen<'_> {
+impl RowWriter<'_> {
     #[inline(always)]
     fn write<L: Layout>(&mut self, key: &Key, value: &[u8], delta: Option<&Delta>) -> Result<Range<usize>> {
         let len = unencoded_cell_len(key.row.len(), key.family.len(), key.qualifier.len(), value.len());

@@ -7,29 +7,29 @@ use super::{Destination, Method};
 use crate::hbase::{Cluster, Refusal, Right};
 use crate::job::{Job, Table};
 use crate::resolve::LiveTable;
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Result};
 
 impl Destination<'_> {
-    /// The staging folder, if it is one that the servers can read. A build on HDFS needs none.
-    pub(super) fn usable_staging(&self, build: &Place) -> Result<Option<&Place>> {
+    /// The staging directory, if it is one that the servers can read. A build on HDFS needs none.
+    pub(super) fn usable_staging(&self, build: &FsPath) -> Result<Option<&FsPath>> {
         let Self { cluster, staging } = self;
         let scheme = cluster.config.get("hbase.rootdir").and_then(|root| Some(root.split_once("://")?.0));
         let is_distributed = scheme.is_some_and(|scheme| scheme != "file");
         let problem = match staging.as_ref().filter(|staging| staging.to_string() != build.to_string()) {
             Some(staging) if staging.is_local() && is_distributed => {
-                "the region servers cannot read a local folder; give an hdfs:// URL".into()
+                "the region servers cannot read a local directory; give an hdfs:// URL".into()
             }
             None if build.is_local() => {
-                format!("it is missing for {}; give a folder on that cluster's HDFS", cluster.name)
+                format!("it is missing for {}; give a directory on that cluster's HDFS", cluster.name)
             }
             usable => return Ok(usable),
         };
         Err(Error::setting("--staging", problem))
     }
 
-    /// Tries out the tables, our right to load them, and the staging folder, where it makes a file named `probe`.
-    pub(crate) fn try_out(&self, job: &Job, build: &Place, creates_tables: bool, probe: &str) -> Result<()> {
+    /// Tries out the tables, our right to load them, and the staging directory, where it makes a file named `probe`.
+    pub(crate) fn preflight(&self, job: &Job, build: &FsPath, creates_tables: bool, probe: &str) -> Result<()> {
         for table in &job.tables {
             if fit_table(self.cluster, job, table, Method::BulkLoad, creates_tables)?.is_some() {
                 self.cluster.table(&table.name).check_may_bulk_load()?;
@@ -46,8 +46,8 @@ impl Destination<'_> {
     }
 }
 
-/// Fails if HDFS would refuse our files in this folder, which need not exist yet. Nothing is written.
-pub(super) fn check_staging(staging: &Place) -> Result<()> {
+/// Fails if HDFS would refuse our files in this directory, which need not exist yet. Nothing is written.
+pub(super) fn check_staging(staging: &FsPath) -> Result<()> {
     for folder in staging.ancestors() {
         if folder.entry()?.is_some() {
             return folder.check_writable().map_err(|error| match &error {

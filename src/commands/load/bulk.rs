@@ -9,14 +9,14 @@ use hfilegen_base::Backoff;
 
 use self::handover::{Handover, with_closed_folders};
 use super::check::Checked;
-use super::{Load, Site};
+use super::{ClusterState, Load};
 use crate::artifact::{FileManifest, Manifest};
 use crate::hbase::{BulkLoad, Cluster, Loaded, TableClient};
 
 use crate::regions::{KeyRange, region_of};
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::upload::{hidden_folder, upload_some};
-use crate::{Binary, Result, Unit, in_parallel};
+use crate::{EscapedBytes, Result, Unit, in_parallel};
 
 /// In a staged copy: re-cut files, and the tokens of loads in progress. HBase's own loader skips it.
 pub(super) const WORK_FOLDER: &str = ".loading";
@@ -30,23 +30,23 @@ const REFUSALS_BORNE_FOR: Duration = Duration::from_secs(30);
 pub(super) struct Pending {
     pub family: usize,
     pub file: FileManifest,
-    /// The table's folder in which it lies.
-    pub folder: Place,
+    /// The table's directory in which it lies.
+    pub folder: FsPath,
     /// Whether that is the build's own, whose files must stay.
     pub is_original: bool,
     pub has_rows_to_leave_out: bool,
     pub refused_since: Option<Instant>,
 }
 
-/// `cluster` is its id, or in a folder that hfilegen 0.2 made, its address.
-fn token_folder(staging: &Place, table: &TableClient, cluster: &str) -> Place {
+/// `cluster` is its id, or in a directory that hfilegen 0.2 made, its address.
+fn token_folder(staging: &FsPath, table: &TableClient, cluster: &str) -> FsPath {
     let name = format!("{}.{:016x}", table.name.folder(), xxhash_rust::xxh3::xxh3_64(cluster.as_bytes()));
     staging.join(WORK_FOLDER).join(&name)
 }
 
-/// A load that was killed has left a folder in HBase's staging area, where its files are open to all.
+/// A load that was killed has left a directory in HBase's staging area, where its files are open to all.
 /// They can be deleted, since the build still has them.
-pub(super) fn end_earlier_loads(table: &TableClient, staging: &Place) -> Result<()> {
+pub(super) fn end_earlier_loads(table: &TableClient, staging: &FsPath) -> Result<()> {
     for cluster in [table.cluster.id()?, &table.cluster.address()] {
         let folder = token_folder(staging, table, cluster);
         if folder.entry()?.is_none() {
@@ -61,7 +61,7 @@ pub(super) fn end_earlier_loads(table: &TableClient, staging: &Place) -> Result<
     Ok(())
 }
 
-pub(super) fn remove_work_folder(staging: &Place) -> Result<()> {
+pub(super) fn remove_work_folder(staging: &FsPath) -> Result<()> {
     staging.join(WORK_FOLDER).remove()
 }
 
@@ -74,17 +74,21 @@ pub(crate) fn remove_staged(cluster: &Cluster, manifest: &Manifest, url: &str) -
 }
 
 impl Load<'_> {
-    /// Brings the files that are needed as they are to the staging folder, and checks those that are there.
-    pub(super) fn stage(&self, site: &Site) -> Result<()> {
+    /// Brings the files that are needed as they are to the staging directory, and checks those that are there.
+    pub(super) fn stage(&self, state: &ClusterState) -> Result<()> {
         let Some(staging) =
-            site.staging.as_ref().filter(|_| site.checked.iter().any(|checked| !checked.needed.is_empty()))
+            state.staging.as_ref().filter(|_| state.checked.iter().any(|checked| !checked.needed.is_empty()))
         else {
             return Ok(());
         };
-        let splits: Vec<Vec<Binary>> =
-            self.manifest.tables.iter().map(|table| site.cluster.table(&table.name).splits()).collect::<Result<_>>()?;
+        let splits: Vec<Vec<EscapedBytes>> = self
+            .manifest
+            .tables
+            .iter()
+            .map(|table| state.cluster.table(&table.name).splits())
+            .collect::<Result<_>>()?;
         let is_wanted = |table: usize, file: &FileManifest| {
-            let checked = &site.checked[table];
+            let checked = &state.checked[table];
             checked.needed.contains(&file.name)
                 && !straddles(file, &splits[table])
                 && !checked.has_rows_to_leave_out(file)
@@ -96,9 +100,9 @@ impl Load<'_> {
         &self,
         table: &TableClient,
         number: usize,
-        staging: Option<&Place>,
+        staging: Option<&FsPath>,
         checked: &mut Checked,
-        still_our_turn: &(dyn Fn() -> Result<()> + Sync),
+        check_lock: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<()> {
         let built = &self.manifest.tables[number];
         let mut pending = Vec::new();
@@ -153,7 +157,7 @@ impl Load<'_> {
             handover,
             work: &work,
             copies_originals: staging.is_none(),
-            still_our_turn,
+            check_lock,
         };
         let loaded = rounds.run(pending, checked);
         delegation.iter().for_each(|token| work.cancel_delegation_token(token));
@@ -163,7 +167,7 @@ impl Load<'_> {
     }
 }
 
-fn straddles(file: &FileManifest, splits: &[Binary]) -> bool {
+fn straddles(file: &FileManifest, splits: &[EscapedBytes]) -> bool {
     region_of(splits, &file.first_row) != region_of(splits, &file.last_row)
 }
 
@@ -173,10 +177,10 @@ pub(super) struct Rounds<'a> {
     pub number: usize,
     bulk: &'a BulkLoad<'a>,
     handover: Handover,
-    pub work: &'a Place,
+    pub work: &'a FsPath,
     /// Whether the servers can read the build itself.
     copies_originals: bool,
-    still_our_turn: &'a (dyn Fn() -> Result<()> + Sync),
+    check_lock: &'a (dyn Fn() -> Result<()> + Sync),
 }
 
 impl Rounds<'_> {
@@ -194,7 +198,7 @@ impl Rounds<'_> {
             checked.report.files_recut += unfit.len() as u64;
             // All families of a region go in one call, so that a row appears whole.
             let mut by_region: BTreeMap<usize, Vec<Pending>> = BTreeMap::new();
-            for item in fit.into_iter().chain(self.recut(unfit, &splits, checked)?) {
+            for item in fit.into_iter().chain(self.split_hfiles(unfit, &splits, checked)?) {
                 let group = by_region.entry(region_of(&splits, &item.file.first_row)).or_default();
                 // Cutting a file again can give a piece that is still waiting, and a call takes each name once.
                 if group.iter().all(|other| other.file.name != item.file.name) {
@@ -231,15 +235,15 @@ impl Rounds<'_> {
         &self.load.manifest.tables[self.number].families[item.family].name
     }
 
-    pub fn place(&self, item: &Pending) -> Place {
+    pub fn place(&self, item: &Pending) -> FsPath {
         item.folder.join(self.family_name(item)).join(&item.file.name)
     }
 
     /// Gives what is left to do, and why.
     fn load_region(&self, group: &[Pending]) -> Result<(Vec<Pending>, String)> {
-        (self.still_our_turn)()?;
-        let places: Vec<Place> = group.iter().map(|item| self.place(item)).collect();
-        let files: Vec<(&str, &Place)> = group.iter().map(|item| self.family_name(item)).zip(&places).collect();
+        (self.check_lock)()?;
+        let places: Vec<FsPath> = group.iter().map(|item| self.place(item)).collect();
+        let files: Vec<(&str, &FsPath)> = group.iter().map(|item| self.family_name(item)).zip(&places).collect();
         let first = group.iter().map(|item| &*item.file.first_row).min().unwrap_or_default();
         let last = group.iter().map(|item| &*item.file.last_row).max().unwrap_or_default();
         let copies = !matches!(self.handover, Handover::Move(_)) || group.iter().any(|item| item.is_original);
@@ -264,7 +268,7 @@ impl Rounds<'_> {
                 refused_since: is_refused.then(|| item.refused_since.unwrap_or_else(Instant::now)),
                 ..item.clone()
             };
-            // A failed call can leave files in HBase's staging folder, and any of them may have been loaded.
+            // A failed call can leave files in HBase's staging directory, and any of them may have been loaded.
             if let Handover::Move(folder) = &self.handover
                 && !copies
             {

@@ -5,14 +5,14 @@ use std::sync::Mutex;
 
 use super::left_out::LeftOut;
 use super::range_check::RangeCheck;
-use super::{Load, OnExisting, Site, TableLoad};
+use super::{ClusterState, Load, OnExisting, TableLoad};
 use crate::artifact::FileManifest;
 use crate::regions::KeyRange;
 use crate::resolve::LiveTable;
 use crate::row::Layout;
 use crate::storage::JsonLines;
 use crate::stored::Comparison;
-use crate::{Binary, Error, Result, Unit, in_parallel, lock};
+use crate::{Error, EscapedBytes, Result, Unit, in_parallel, lock};
 
 /// What is to be done for one table.
 #[derive(Default)]
@@ -27,9 +27,9 @@ pub(super) struct Checked {
     /// The ranges in which the table was checked.
     pub ranges: Vec<KeyRange>,
     /// The keys at which the table differs, and will go on to.
-    pub kept: BTreeSet<Binary>,
+    pub kept: BTreeSet<EscapedBytes>,
     /// Those at which it differs, and is to be overwritten.
-    pub overwritten: BTreeSet<Binary>,
+    pub overwritten: BTreeSet<EscapedBytes>,
     /// Whether overwriting them takes a higher timestamp than the job's.
     pub restamps: bool,
 }
@@ -41,19 +41,19 @@ impl Checked {
 }
 
 impl Load<'_> {
-    pub(super) fn check_rows(&self, site: &mut Site, backup: &JsonLines) -> Result<()> {
+    pub(super) fn check_rows(&self, state: &mut ClusterState, backup: &JsonLines) -> Result<()> {
         let total = self.manifest.tables.iter().map(|table| table.rows.written).sum();
-        self.progress.begin(&format!("checking {}", site.cluster.name), total, Unit::Rows);
-        site.checked.clear();
-        let outcome = (0..self.manifest.tables.len()).try_for_each(|number| self.check_table(site, number, backup));
+        self.progress.begin(&format!("checking {}", state.cluster.name), total, Unit::Rows);
+        state.checked.clear();
+        let outcome = (0..self.manifest.tables.len()).try_for_each(|number| self.check_table(state, number, backup));
         // A conflict stops all clusters, even if this one failed after showing it.
-        self.refuse_conflicts(site).and(outcome)
+        self.refuse_conflicts(state).and(outcome)
     }
 
-    fn check_table(&self, site: &mut Site, number: usize, backup: &JsonLines) -> Result<()> {
+    fn check_table(&self, state: &mut ClusterState, number: usize, backup: &JsonLines) -> Result<()> {
         let (built, job) = (&self.manifest.tables[number], &self.manifest.job);
-        let table = site.cluster.table(&built.name);
-        let live = site.exists[number].then(|| LiveTable::describe(site.cluster, &built.name)).transpose()?.flatten();
+        let table = state.cluster.table(&built.name);
+        let live = state.exists[number].then(|| LiveTable::describe(state.cluster, &built.name)).transpose()?.flatten();
         let (ranges, width) = match live {
             Some(_) => {
                 let (regions, width) = table.regions_across_servers()?;
@@ -64,7 +64,7 @@ impl Load<'_> {
         let has_ttl = |name: &String| live.as_ref()?.families.get(name)?.settings.ttl;
         let left_out = built.families.iter().map(|_| LeftOut::default()).collect();
         let checked = Mutex::new(Checked { left_out, ..Checked::default() });
-        let kept = site.checked.first().map(|main| &main.kept);
+        let kept = state.checked.first().map(|main| &main.kept);
         let check = RangeCheck {
             load: self,
             number,
@@ -82,13 +82,13 @@ impl Load<'_> {
         if outcome.is_ok() {
             checked.report.files_already_loaded = (built.files().count() - checked.needed.len()) as u64;
         }
-        site.checked.push(checked);
+        state.checked.push(checked);
         outcome
     }
 
-    fn refuse_conflicts(&self, site: &Site) -> Result<()> {
+    fn refuse_conflicts(&self, state: &ClusterState) -> Result<()> {
         let conflicting =
-            self.manifest.tables.iter().zip(&site.checked).find(|(_, checked)| checked.report.conflicting > 0);
+            self.manifest.tables.iter().zip(&state.checked).find(|(_, checked)| checked.report.conflicting > 0);
         let Some((table, Checked { report, .. })) =
             conflicting.filter(|_| self.options.on_existing == OnExisting::Fail)
         else {
@@ -96,7 +96,7 @@ impl Load<'_> {
         };
         let deleted = (report.deleted > 0).then(|| format!("deleted in {}", report.deleted));
         let columns = report.conflicts_by_column.iter().map(|(name, rows)| format!("{name} in {rows}"));
-        let keys: Vec<String> = report.first_conflicts.iter().map(Binary::to_string).collect();
+        let keys: Vec<String> = report.first_conflicts.iter().map(EscapedBytes::to_string).collect();
         let problem = format!(
             "it holds {} of the build's keys with other values{}, so nothing was loaded\n  differing: {}\n  first keys: {}\n\
             Look at them with `hfilegen get`, then choose --on-existing keep or overwrite",
@@ -105,6 +105,6 @@ impl Load<'_> {
             columns.chain(deleted).collect::<Vec<_>>().join(", "),
             keys.join(" "),
         );
-        Err(Error::export(format_args!("{} on {}", table.name, site.cluster.name), problem))
+        Err(Error::export(format_args!("{} on {}", table.name, state.cluster.name), problem))
     }
 }

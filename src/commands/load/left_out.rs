@@ -5,7 +5,7 @@ use std::iter::Peekable;
 
 use arrow::buffer::BooleanBuffer;
 
-use crate::Binary;
+use crate::EscapedBytes;
 
 /// Neighbouring rows of one file.
 enum Segment {
@@ -15,7 +15,7 @@ enum Segment {
 
 /// Of one family, by the first key of each segment.
 #[derive(Default)]
-pub(super) struct LeftOut(BTreeMap<Binary, Segment>);
+pub(super) struct LeftOut(BTreeMap<EscapedBytes, Segment>);
 
 impl LeftOut {
     /// `rows` follow each other in one file, each with whether it is left out.
@@ -25,17 +25,17 @@ impl LeftOut {
             all if all == rows.len() => Segment::All(all),
             _ => Segment::Some(rows.iter().map(|(_, is_left_out)| *is_left_out).collect()),
         };
-        self.0.insert(Binary(rows[0].0.into()), segment);
+        self.0.insert(EscapedBytes(rows[0].0.into()), segment);
     }
 
     /// For the rows from `start` on, which must be where a file or a checked range starts.
-    pub fn cursor(&self, start: &Binary) -> Cursor<'_> {
+    pub fn cursor(&self, start: &EscapedBytes) -> Cursor<'_> {
         Cursor { later: self.0.range(start.clone()..).peekable(), current: None, position: 0 }
     }
 }
 
 pub(super) struct Cursor<'a> {
-    later: Peekable<btree_map::Range<'a, Binary, Segment>>,
+    later: Peekable<btree_map::Range<'a, EscapedBytes, Segment>>,
     current: Option<&'a Segment>,
     position: usize,
 }
@@ -68,7 +68,7 @@ mod tests {
             let rows: Vec<(&[u8], bool)> = keys.iter().map(|key| (&key[..], random.f64() < share)).collect();
             let (files, mut left_out) = (rows.chunks(random.usize(1..80)), LeftOut::default());
             files.clone().flat_map(|file| file.chunks(random.usize(1..30))).for_each(|segment| left_out.add(segment));
-            let mut cursor = left_out.cursor(&Binary::default());
+            let mut cursor = left_out.cursor(&EscapedBytes::default());
             for (key, is_left_out) in files.filter(|_| random.bool()).flatten() {
                 assert_eq!(cursor.is_left_out(key), *is_left_out, "seed {seed}");
             }

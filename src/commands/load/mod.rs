@@ -6,13 +6,13 @@
 mod access;
 mod bulk;
 mod check;
+mod compaction;
 mod left_out;
 mod peers;
 mod prepare;
 mod puts;
 mod range_check;
-mod recut;
-mod room;
+mod split_hfiles;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,18 +20,18 @@ use serde::Serialize;
 
 pub(crate) use access::check_may_verify;
 pub(crate) use bulk::remove_staged;
-pub use room::Crowding;
+pub use compaction::StoreFileLimit;
 
 use hfilegen_base::word_enum;
 
 use self::check::Checked;
 use crate::artifact::{FileRows, Manifest};
-use crate::hbase::{Cluster, NewTable, Turn};
+use crate::hbase::{Cluster, NewTable, TableLock};
 use crate::job::{JobSpec, TableName};
 use crate::regions::KeyRange;
-use crate::storage::{JsonLines, Place};
+use crate::storage::{FsPath, JsonLines};
 use crate::upload::UploadOptions;
-use crate::{Binary, Error, Progress, Result};
+use crate::{Error, EscapedBytes, Progress, Result};
 
 word_enum! {
     /// What to do with rows that the table holds with other values.
@@ -55,24 +55,24 @@ pub struct LoadOptions {
     /// Whether `Overwrite` keeps the rows that have newer cells, as the correction of an earlier load does.
     pub keeps_newer: bool,
     /// A new file for the cells that `Overwrite` replaces.
-    pub backup: Place,
+    pub backup: FsPath,
     pub creates_tables: bool,
     /// Whether to wait for other loads into the same tables.
-    pub takes_turns: bool,
+    pub takes_locks: bool,
     /// Whether to go on although the tables replicate to a cluster that the load does not name.
     pub allows_unnamed_peers: bool,
     pub upload: UploadOptions,
-    pub crowding: Crowding,
+    pub store_file_limit: StoreFileLimit,
 }
 
 pub struct Destination<'c> {
     pub cluster: &'c Cluster<'c>,
-    /// The build's staged copy, or a folder to make one in. With none, the servers copy from a build on HDFS.
-    pub staging: Option<Place>,
+    /// The build's staged copy, or a directory to make one in. With none, the servers copy from a build on HDFS.
+    pub staging: Option<FsPath>,
 }
 
 impl<'c> Destination<'c> {
-    /// With the staging folder that `spec` has for the cluster.
+    /// With the staging directory that `spec` has for the cluster.
     pub fn of(cluster: &'c Cluster<'c>, spec: &JobSpec) -> Result<Self> {
         let url = spec
             .clusters
@@ -94,10 +94,10 @@ pub struct TableLoad {
     /// Of those, the deleted.
     pub deleted: u64,
     pub conflicts_by_column: BTreeMap<String, u64>,
-    pub first_conflicts: Vec<Binary>,
+    pub first_conflicts: Vec<EscapedBytes>,
     /// Under `keep`, the keys at which the table will differ: those of the conflicting rows and their index entries.
     #[serde(skip)]
-    pub kept: BTreeSet<Binary>,
+    pub kept: BTreeSet<EscapedBytes>,
     /// Under `overwrite`, those that got a higher timestamp than the job's, to beat newer ones.
     pub cells_restamped: u64,
     /// Files of the build whose every row was there.
@@ -131,7 +131,7 @@ pub struct LoadReport {
 
 /// A build, and what all steps of its load need.
 struct Load<'a> {
-    build: &'a Place,
+    build: &'a FsPath,
     manifest: &'a Manifest,
     options: &'a LoadOptions,
     progress: &'a dyn Progress,
@@ -148,18 +148,18 @@ impl<'a> Load<'a> {
 }
 
 /// One cluster's share of a load.
-struct Site<'a> {
+struct ClusterState<'a> {
     cluster: &'a Cluster<'a>,
     progress: &'a dyn Progress,
-    staging: Option<Place>,
-    turns: Vec<Turn<'a>>,
+    staging: Option<FsPath>,
+    locks: Vec<TableLock<'a>>,
     /// For each table.
     exists: Vec<bool>,
     checked: Vec<Checked>,
     error: Option<Error>,
 }
 
-impl Site<'_> {
+impl ClusterState<'_> {
     /// A cluster that has failed is left out of all later steps.
     fn step(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) {
         if self.error.is_none() {
@@ -171,7 +171,7 @@ impl Site<'_> {
 /// Nothing is written to any cluster until all that answer have passed the checks.
 /// One that is down does not hold the others back.
 pub fn load(
-    build: &Place,
+    build: &FsPath,
     manifest: &Manifest,
     destinations: &[Destination],
     options: &LoadOptions,
@@ -183,14 +183,14 @@ pub fn load(
 /// What is about to be done on one cluster.
 pub(crate) struct Announcement<'a> {
     pub cluster: &'a Cluster<'a>,
-    pub staged: Option<&'a Place>,
+    pub staged: Option<&'a FsPath>,
     /// Whether some cells will get a higher timestamp than the job's.
     pub restamps: bool,
 }
 
 /// `announce` is called for each cluster, just before the first write to it.
 pub(crate) fn load_announcing(
-    build: &Place,
+    build: &FsPath,
     manifest: &Manifest,
     destinations: &[Destination],
     options: &LoadOptions,
@@ -200,98 +200,102 @@ pub(crate) fn load_announcing(
     let load = Load { build, manifest, options, progress };
     let backup = JsonLines::new(&options.backup)?;
     manifest.check_sizes(build)?;
-    let mut sites = Vec::new();
+    let mut states = Vec::new();
     for destination in destinations {
-        let mut site = Site {
+        let mut state = ClusterState {
             cluster: destination.cluster,
             progress,
             staging: None,
-            turns: Vec::new(),
+            locks: Vec::new(),
             exists: Vec::new(),
             checked: Vec::new(),
             error: None,
         };
-        site.step(|site| load.staging_for(destination).map(|staging| site.staging = staging));
-        sites.push(site);
+        state.step(|state| load.staging_for(destination).map(|staging| state.staging = staging));
+        states.push(state);
     }
 
-    // Every load takes its turns in the same order, so that no two wait for each other.
-    let mut in_order: Vec<(&str, &mut Site)> = Vec::new();
-    for site in &mut sites {
-        let (cluster, mut id) = (site.cluster, None);
-        site.step(|_| cluster.id().map(|found| id = Some(found)));
-        in_order.extend(id.map(|id| (id, site)));
+    // Every load takes its locks in the same order, so that no two wait for each other.
+    let mut in_order: Vec<(&str, &mut ClusterState)> = Vec::new();
+    for state in &mut states {
+        let (cluster, mut id) = (state.cluster, None);
+        state.step(|_| cluster.id().map(|found| id = Some(found)));
+        in_order.extend(id.map(|id| (id, state)));
     }
     in_order.sort_by_key(|(id, _)| *id);
     if let Some([(_, a), (_, b)]) = in_order.array_windows().find(|[a, b]| a.0 == b.0) {
         return Err(Error::setting("--cluster", format!("{} and {} are one cluster", a.cluster.name, b.cluster.name)));
     }
-    in_order.into_iter().for_each(|(_, site)| site.step(|site| load.take_turns(site)));
-    sites.iter_mut().for_each(|site| site.step(|site| load.check_tables(site)));
-    load.check_peers(&mut sites);
-    let check_rows =
-        |sites: &mut [Site]| sites.iter_mut().for_each(|site| site.step(|site| load.check_rows(site, &backup)));
-    let may_write = |sites: &[Site]| {
-        let mut errors = sites.iter().filter_map(|site| site.error.as_ref());
+    in_order.into_iter().for_each(|(_, state)| state.step(|state| load.lock_tables(state)));
+    states.iter_mut().for_each(|state| state.step(|state| load.check_tables(state)));
+    load.check_peers(&mut states);
+    let check_rows = |states: &mut [ClusterState]| {
+        states.iter_mut().for_each(|state| state.step(|state| load.check_rows(state, &backup)))
+    };
+    let may_write = |states: &[ClusterState]| {
+        let mut errors = states.iter().filter_map(|state| state.error.as_ref());
         !options.checks_only && errors.all(|error| error.fault() == crate::Fault::Environment)
     };
-    check_rows(&mut sites);
+    check_rows(&mut states);
     let mut has_waited = false;
-    if may_write(&sites) {
-        sites.iter_mut().for_each(|site| site.step(|site| load.wait_for_room(site).map(|waited| has_waited |= waited)));
+    if may_write(&states) {
+        states
+            .iter_mut()
+            .for_each(|state| state.step(|state| load.wait_for_compaction(state).map(|waited| has_waited |= waited)));
     }
     // The application has gone on writing meanwhile.
     if has_waited {
         backup.clear()?;
-        check_rows(&mut sites);
+        check_rows(&mut states);
     }
-    sites.iter_mut().for_each(|site| site.step(|site| load.check_files(site)));
+    states.iter_mut().for_each(|state| state.step(|state| load.check_files(state)));
     let backup = backup.close()?;
-    load.check_kept_rows_agree(&sites)?;
+    load.check_kept_rows_agree(&states)?;
 
-    let writes = may_write(&sites);
-    for site in sites.iter_mut().filter(|_| writes) {
-        let restamps = site.checked.iter().any(|checked| checked.restamps);
-        site.step(|site| {
-            announce(Announcement { cluster: site.cluster, staged: site.staging.as_ref(), restamps })?;
-            load.write(site)
+    let writes = may_write(&states);
+    for state in states.iter_mut().filter(|_| writes) {
+        let restamps = state.checked.iter().any(|checked| checked.restamps);
+        state.step(|state| {
+            announce(Announcement { cluster: state.cluster, staged: state.staging.as_ref(), restamps })?;
+            load.write(state)
         });
     }
-    let report = |site: Site| {
+    let report = |state: ClusterState| {
         let names = manifest.tables.iter().map(|table| table.name.clone());
         let with_kept = |checked: Checked| TableLoad { kept: checked.kept, ..checked.report };
-        let tables = names.zip(site.checked.into_iter().map(with_kept)).collect();
+        let tables = names.zip(state.checked.into_iter().map(with_kept)).collect();
         ClusterLoad {
-            cluster: site.cluster.name.clone(),
+            cluster: state.cluster.name.clone(),
             tables,
-            was_written: writes && site.error.is_none(),
-            error: site.error,
+            was_written: writes && state.error.is_none(),
+            error: state.error,
         }
     };
-    Ok(LoadReport { clusters: sites.into_iter().map(report).collect(), backup })
+    Ok(LoadReport { clusters: states.into_iter().map(report).collect(), backup })
 }
 
 impl Load<'_> {
     /// An index comes after its table, so that no entry points to a row that is not there yet.
-    fn write(&self, site: &mut Site) -> Result<()> {
-        for (number, table) in self.manifest.job.tables.iter().enumerate().filter(|(number, _)| !site.exists[*number]) {
+    fn write(&self, state: &mut ClusterState) -> Result<()> {
+        for (number, table) in self.manifest.job.tables.iter().enumerate().filter(|(number, _)| !state.exists[*number])
+        {
             let families = table.families.iter().map(|family| (family.name.as_str(), family.attributes())).collect();
-            site.cluster.create_table(&NewTable { name: &table.name, families, splits: &table.splits })?;
-            site.checked[number].report.created = true;
+            state.cluster.create_table(&NewTable { name: &table.name, families, splits: &table.splits })?;
+            state.checked[number].report.created = true;
         }
         if self.options.method == Method::BulkLoad {
-            self.stage(site)?;
+            self.stage(state)?;
         }
-        for (number, checked) in site.checked.iter_mut().enumerate() {
-            let table = site.cluster.table(&self.manifest.tables[number].name);
-            let still_our_turn = || site.turns.iter().try_for_each(Turn::check);
+        for (number, checked) in state.checked.iter_mut().enumerate() {
+            let table = state.cluster.table(&self.manifest.tables[number].name);
+            let check_lock = || state.locks.iter().try_for_each(TableLock::check);
             if self.options.method == Method::BulkLoad {
-                self.bulk_load(&table, number, site.staging.as_ref(), checked, &still_our_turn)?;
+                self.bulk_load(&table, number, state.staging.as_ref(), checked, &check_lock)?;
             } else {
-                self.put(&table, number, checked, &still_our_turn)?;
+                self.put(&table, number, checked, &check_lock)?;
             }
-            self.settle(&table, number, checked)?;
+            self.post_check(&table, number, checked)?;
         }
-        site.staging.as_ref().map_or(Ok(()), bulk::remove_work_folder)
+        state.staging.as_ref().map_or(Ok(()), bulk::remove_work_folder)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Load, Method, OnExisting, Site};
+use super::{ClusterState, Load, Method, OnExisting};
 use crate::hbase::{Cluster, Peer};
 use crate::job::{Job, TableName};
 use crate::{Error, Result};
@@ -52,9 +52,9 @@ pub(super) fn unnamed_peers(cluster: &Cluster, job: &Job, named: &[&Cluster]) ->
 }
 
 impl Load<'_> {
-    pub(super) fn check_peers(&self, sites: &mut [Site]) {
-        let named: Vec<&Cluster> = sites.iter().map(|site| site.cluster).collect();
-        sites.iter_mut().for_each(|site| site.step(|site| self.check_peers_of(site.cluster, &named)));
+    pub(super) fn check_peers(&self, states: &mut [ClusterState]) {
+        let named: Vec<&Cluster> = states.iter().map(|state| state.cluster).collect();
+        states.iter_mut().for_each(|state| state.step(|state| self.check_peers_of(state.cluster, &named)));
     }
 
     fn check_peers_of(&self, cluster: &Cluster, named: &[&Cluster]) -> Result<()> {

@@ -1,18 +1,18 @@
-//! What can fail early does: the build, the staging folder, the tables, their families, and our access.
+//! What can fail early does: the build, the staging directory, the tables, their families, and our access.
 
 use hfile_format::ZstdFraming;
 
 use super::access::{check_may_put, fit_table};
-use super::{Destination, Load, Method, OnExisting, Site};
+use super::{ClusterState, Destination, Load, Method, OnExisting};
 use crate::artifact::{FileManifest, open_hfile};
 use crate::job::Framing;
 use crate::resolve::{LiveTable, zstd_framing};
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Result, Unit, in_parallel};
 
 /// What a file of the build says of itself.
 struct FileFacts {
-    place: Place,
+    place: FsPath,
     table: usize,
     family: usize,
     earliest_put: Option<i64>,
@@ -21,8 +21,8 @@ struct FileFacts {
 }
 
 impl Load<'_> {
-    /// The folder that holds the staged copy, or will; `None` if the servers read the build itself.
-    pub(super) fn staging_for(&self, destination: &Destination) -> Result<Option<Place>> {
+    /// The directory that holds the staged copy, or will; `None` if the servers read the build itself.
+    pub(super) fn staging_for(&self, destination: &Destination) -> Result<Option<FsPath>> {
         if self.options.method != Method::BulkLoad || self.options.checks_only {
             return Ok(None);
         }
@@ -31,48 +31,48 @@ impl Load<'_> {
         Ok(Some(if holds_the_build { staging.clone() } else { staging.join(&self.manifest.id()) }))
     }
 
-    pub(super) fn take_turns(&self, site: &mut Site) -> Result<()> {
+    pub(super) fn lock_tables(&self, state: &mut ClusterState) -> Result<()> {
         let mut names: Vec<_> = self.manifest.tables.iter().map(|table| &table.name).collect();
         names.sort_by_key(|name| name.parts());
-        if self.options.takes_turns && !self.options.checks_only {
-            site.turns = names.into_iter().map(|name| site.cluster.take_turn(name)).collect::<Result<_>>()?;
+        if self.options.takes_locks && !self.options.checks_only {
+            state.locks = names.into_iter().map(|name| state.cluster.lock_table(name)).collect::<Result<_>>()?;
         }
         Ok(())
     }
 
-    pub(super) fn check_tables(&self, site: &mut Site) -> Result<()> {
+    pub(super) fn check_tables(&self, state: &mut ClusterState) -> Result<()> {
         let (job, files) = (&self.manifest.job, self.read_file_facts()?);
-        let fit = |table| fit_table(site.cluster, job, table, self.options.method, self.options.creates_tables);
+        let fit = |table| fit_table(state.cluster, job, table, self.options.method, self.options.creates_tables);
         let tables: Vec<Option<LiveTable>> = job.tables.iter().map(fit).collect::<Result<_>>()?;
-        site.exists = tables.iter().map(Option::is_some).collect();
-        let now = site.cluster.wait_until_past(files.iter().map(|file| file.newest).max().unwrap_or(0))?;
+        state.exists = tables.iter().map(Option::is_some).collect();
+        let now = state.cluster.wait_until_past(files.iter().map(|file| file.newest).max().unwrap_or(0))?;
         for (number, (table, live)) in job.tables.iter().zip(&tables).enumerate() {
             let Some(live) = live else { continue };
             let mut files = files.iter().filter(|file| file.table == number);
-            files.try_for_each(|file| self.check_family(file, live, site, now))?;
+            files.try_for_each(|file| self.check_family(file, live, state, now))?;
             if self.options.method != Method::Puts {
-                let client = site.cluster.table(&table.name);
-                site.staging.as_ref().map_or(Ok(()), |staging| super::bulk::end_earlier_loads(&client, staging))?;
+                let client = state.cluster.table(&table.name);
+                state.staging.as_ref().map_or(Ok(()), |staging| super::bulk::end_earlier_loads(&client, staging))?;
                 client.check_may_bulk_load()?;
                 // Puts and Deletes follow where the files alone do not replace a row.
                 if self.options.on_existing == OnExisting::Overwrite {
-                    check_may_put(site.cluster, table)?;
+                    check_may_put(state.cluster, table)?;
                 }
             }
         }
         Ok(())
     }
 
-    /// The staging folder, or else the files that the servers take from the build itself. Staging checks its copies.
-    pub(super) fn check_files(&self, site: &Site) -> Result<()> {
-        if self.options.method == Method::Puts || site.checked.iter().all(|table| table.needed.is_empty()) {
+    /// The staging directory, or else the files that the servers take from the build itself. Staging checks its copies.
+    pub(super) fn check_files(&self, state: &ClusterState) -> Result<()> {
+        if self.options.method == Method::Puts || state.checked.iter().all(|table| table.needed.is_empty()) {
             return Ok(());
         }
-        if let Some(staging) = &site.staging {
+        if let Some(staging) = &state.staging {
             return super::access::check_staging(staging);
         }
         let is_needed =
-            |(_, file): &(_, &FileManifest)| site.checked.iter().any(|table| table.needed.contains(&file.name));
+            |(_, file): &(_, &FileManifest)| state.checked.iter().any(|table| table.needed.contains(&file.name));
         let files: Vec<_> = self.manifest.files().filter(is_needed).collect();
         self.progress.begin("checking the files", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
         let check = |(folder, file): &(String, &FileManifest)| {
@@ -84,7 +84,7 @@ impl Load<'_> {
         in_parallel(&files, self.options.upload.parallel, check).map(drop)
     }
 
-    /// Every later step finds a row's file by the manifest's key ranges, so each is held against its file here.
+    /// Every later step finds a row's file by the manifest's key ranges, so each is compared with its file here.
     fn read_file_facts(&self) -> Result<Vec<FileFacts>> {
         let mut files = Vec::new();
         for (table, built) in self.manifest.tables.iter().enumerate() {
@@ -114,22 +114,22 @@ impl Load<'_> {
     }
 
     /// `now` is the cluster's time.
-    fn check_family(&self, file: &FileFacts, live: &LiveTable, site: &Site, now: i64) -> Result<()> {
+    fn check_family(&self, file: &FileFacts, live: &LiveTable, state: &ClusterState, now: i64) -> Result<()> {
         let (table, by_puts) = (&self.manifest.tables[file.table], self.options.method == Method::Puts);
         let family = &table.families[file.family].name;
         let ttl = live.family(&table.name, family, by_puts)?.settings.ttl;
         if ttl.zip(file.earliest_put).is_some_and(|(seconds, oldest)| oldest <= now - seconds as i64 * 1000) {
             let problem = format!(
                 "it has cells older than the TTL of `{family}` on {}, which would be gone at once",
-                site.cluster.name
+                state.cluster.name
             );
             return Err(Error::export(&file.place, problem));
         }
-        let wanted = zstd_framing(site.cluster).filter(|_| !by_puts);
+        let wanted = zstd_framing(state.cluster).filter(|_| !by_puts);
         let wanted =
             wanted.map(|framing| if framing == Framing::HBase { ZstdFraming::HBase } else { ZstdFraming::Hadoop });
         if file.zstd_framing.zip(wanted).is_some_and(|(found, wanted)| found != wanted) {
-            let problem = format!("{} reads the other one. Build again", site.cluster.name);
+            let problem = format!("{} reads the other one. Build again", state.cluster.name);
             return Err(Error::setting("--zstd-framing", problem));
         }
         Ok(())

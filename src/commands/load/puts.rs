@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use hfile_format::Cell;
 
 use super::check::Checked;
-use super::{Load, Method, OnExisting, Site};
+use super::{ClusterState, Load, Method, OnExisting};
 use crate::hbase::{Mutations, TableClient};
 use crate::regions::KeyRange;
 use crate::row::{Layout, RowBuf, RowStream};
@@ -14,12 +14,12 @@ use crate::{Error, Result, Unit, in_parallel};
 
 impl Load<'_> {
     /// Replication could carry a Put from a cluster that lacks a row to one where that row is to be kept.
-    pub(super) fn check_kept_rows_agree(&self, sites: &[Site]) -> Result<()> {
-        let mut checked = sites.iter().filter(|site| site.error.is_none());
+    pub(super) fn check_kept_rows_agree(&self, states: &[ClusterState]) -> Result<()> {
+        let mut checked = states.iter().filter(|state| state.error.is_none());
         let applies = self.options.method == Method::Puts && self.options.on_existing == OnExisting::Keep;
         let Some(first) = checked.next().filter(|_| applies) else { return Ok(()) };
-        let agrees = |site: &&Site| site.checked.iter().zip(&first.checked).all(|(a, b)| a.kept == b.kept);
-        let Some(other) = checked.find(|site| !agrees(site)) else { return Ok(()) };
+        let agrees = |state: &&ClusterState| state.checked.iter().zip(&first.checked).all(|(a, b)| a.kept == b.kept);
+        let Some(other) = checked.find(|state| !agrees(state)) else { return Ok(()) };
         let problem = "they have different rows to keep, which replicated Puts would overwrite, so nothing was \
             written. Use `hfilegen load`, or, if neither replicates, put to one at a time";
         Err(Error::export(format_args!("{} and {}", first.cluster.name, other.cluster.name), problem))
@@ -30,7 +30,7 @@ impl Load<'_> {
         table: &TableClient,
         number: usize,
         checked: &mut Checked,
-        still_our_turn: &(dyn Fn() -> Result<()> + Sync),
+        check_lock: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<()> {
         let (built, layouts) = (&self.manifest.tables[number], Layout::of_table(&self.manifest.job, number));
         self.progress.begin(&format!("putting into {}", table.name), built.rows.written, Unit::Rows);
@@ -55,7 +55,7 @@ impl Load<'_> {
                     written.fetch_add((!cells.is_empty()).into(), Relaxed);
                     mutations.add(cells.drain(..));
                 }
-                still_our_turn()?;
+                check_lock()?;
                 table.mutate(&mutations)?;
                 self.progress.advance(batch.len() as u64);
             }
@@ -65,7 +65,7 @@ impl Load<'_> {
         Ok(())
     }
 
-    pub(super) fn settle(&self, table: &TableClient, number: usize, checked: &mut Checked) -> Result<()> {
+    pub(super) fn post_check(&self, table: &TableClient, number: usize, checked: &mut Checked) -> Result<()> {
         let comparison = Comparison::new(&self.manifest.job, number);
         // An old cell that is newer than ours, or stands where we have a NULL, outlives the load.
         let (regions, width) = table.regions_across_servers()?;

@@ -12,7 +12,7 @@ use crate::regions::KeyRange;
 use crate::row::{Layout, Row, RowBuf, RowStream};
 use crate::storage::JsonLines;
 use crate::stored::{Comparison, Lookup, RawRow, Verdict, needs_restamp};
-use crate::{Binary, Error, Result, lock};
+use crate::{Error, EscapedBytes, Result, lock};
 
 /// Their keys are held in memory.
 const MAX_CONFLICTS: usize = 5_000_000;
@@ -46,7 +46,7 @@ pub(super) struct RangeCheck<'a> {
     /// For each family, whether it has a TTL.
     pub expires: Vec<bool>,
     /// For an index, the rows of its table that will be left out.
-    pub kept: Option<&'a BTreeSet<Binary>>,
+    pub kept: Option<&'a BTreeSet<EscapedBytes>>,
     pub checked: &'a Mutex<Checked>,
     pub backup: &'a JsonLines,
 }
@@ -157,7 +157,8 @@ impl RangeCheck<'_> {
     }
 
     fn record_writes(&self, batch: &[Row], states: &[State]) {
-        let span = KeyRange { start: Binary(batch[0].key.into()), end: KeyRange::after(batch[batch.len() - 1].key) };
+        let span =
+            KeyRange { start: EscapedBytes(batch[0].key.into()), end: KeyRange::after(batch[batch.len() - 1].key) };
         for (number, family) in self.load.manifest.tables[self.number].families.iter().enumerate() {
             let in_family =
                 batch.iter().zip(states).filter(|(row, _)| self.layouts[number].cells(**row).next().is_some());
@@ -204,15 +205,15 @@ impl RangeCheck<'_> {
                 .iter()
                 .for_each(|&cell| *report.conflicts_by_column.entry(self.comparison.cell_name(cell)).or_default() += 1);
         }
-        report.first_conflicts.extend(conflicts.iter().take(CONFLICTS_SHOWN).map(|key| Binary(key.to_vec())));
+        report.first_conflicts.extend(conflicts.iter().take(CONFLICTS_SHOWN).map(|key| EscapedBytes(key.to_vec())));
         report.first_conflicts.sort();
         report.first_conflicts.truncate(CONFLICTS_SHOWN);
 
         if options.on_existing != OnExisting::Fail {
             let kept =
                 keys(&|state| matches!(state, State::Conflict { .. } | State::OfKeptRow) && !self.overwrites(state));
-            checked.kept.extend(kept.into_iter().map(|key| Binary(key.into())));
-            checked.overwritten.extend(overwritten.into_iter().map(|key| Binary(key.into())));
+            checked.kept.extend(kept.into_iter().map(|key| EscapedBytes(key.into())));
+            checked.overwritten.extend(overwritten.into_iter().map(|key| EscapedBytes(key.into())));
         }
         if checked.kept.len() + checked.overwritten.len() > MAX_CONFLICTS {
             let problem = format!(
@@ -224,7 +225,7 @@ impl RangeCheck<'_> {
     }
 
     fn save(&self, keys: &[&[u8]]) -> Result<()> {
-        let text = |bytes: &[u8]| Binary(bytes.into());
+        let text = |bytes: &[u8]| EscapedBytes(bytes.into());
         for stored in self.table.get(keys, &self.comparison.query())?.iter().flatten() {
             let cell = |cell: hfile_format::Cell| json!({ "family": text(cell.key.family), "qualifier": text(cell.key.qualifier), "timestamp": cell.key.timestamp, "value": text(cell.value) });
             let cells: Vec<_> = stored.cells().map(cell).collect();

@@ -12,10 +12,10 @@ use crate::job::{DefaultTimestamp, Job, JobSpec, OnDuplicate, OnNull};
 use crate::load::OnExisting;
 use crate::resolve::{Change, resolve_for};
 use crate::shard::Shards;
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Result};
 
-/// Within its scratch folder.
+/// Within its scratch directory.
 const BUILD: &str = "build";
 
 pub(super) struct Batch<'a> {
@@ -64,7 +64,7 @@ impl<'a> Batch<'a> {
 
     pub fn run(&self) -> Outcome {
         let (name, receipt_file) = (name_of(self.span), self.series.receipt(self.span));
-        let receipt = match self.take_up() {
+        let receipt = match self.resume_or_start() {
             Ok(receipt) => receipt,
             Err(error) => return Outcome { name, receipt_file, receipt: None, was_done: false, errors: vec![error] },
         };
@@ -92,16 +92,16 @@ impl<'a> Batch<'a> {
         receipt.save(&self.series.receipt(self.span))
     }
 
-    pub fn scratch(&self) -> Place {
+    pub fn scratch(&self) -> FsPath {
         self.series.scratch(self.span)
     }
 
-    pub fn build_folder(&self) -> Place {
+    pub fn build_folder(&self) -> FsPath {
         self.run.given_build.clone().unwrap_or_else(|| self.scratch().join(BUILD))
     }
 
     /// A name beside the receipt that no other attempt has.
-    pub fn new_file(&self, what: &str) -> Place {
+    pub fn new_file(&self, what: &str) -> FsPath {
         self.series.beside_receipt(self.span, &format!("{what}-{}.jsonl", jiff::Timestamp::now().as_millisecond()))
     }
 
@@ -114,7 +114,7 @@ impl<'a> Batch<'a> {
     }
 
     /// The receipt to go on with, or a new one.
-    fn take_up(&self) -> Result<Receipt> {
+    fn resume_or_start(&self) -> Result<Receipt> {
         let (place, progress) = (self.series.receipt(self.span), self.run.progress);
         let Some(mut receipt) = Receipt::read(&place)? else { return self.start_anew(None) };
         let change = self.note_change(&mut receipt)?;
@@ -275,7 +275,7 @@ impl<'a> Batch<'a> {
                     .unwrap_or_else(|| cluster.error("check again", "it did not answer at first. Run again"));
                 state.fail(id, error);
             }
-            self.try_out_clusters(state)?;
+            self.preflight_clusters(state)?;
             if !state.clusters_where(Stage::needs_loading).is_empty() {
                 let manifest = self.build(&mut state.receipt)?;
                 self.load(&manifest, state)?;
@@ -304,8 +304,8 @@ impl<'a> Batch<'a> {
             (job.on_null != OnNull::Skip).then(|| format!("--on-null {}", job.on_null)),
             (load.on_existing != OnExisting::Fail).then(|| format!("--on-existing {}", load.on_existing)),
             load.creates_tables.then(|| "--create-table".into()),
-            (!load.takes_turns).then(|| "--no-lock".into()),
-            load.crowding.max_files.map(|files| format!("--max-files {files}")),
+            (!load.takes_locks).then(|| "--no-lock".into()),
+            load.store_file_limit.max_files.map(|files| format!("--max-files {files}")),
             run.sample.map(|rows| format!("--sample {rows}")),
             run.again.then(|| "--again".into()),
         ];

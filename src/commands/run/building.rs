@@ -5,11 +5,11 @@ use hfilegen_base::WithinStage;
 use super::batch::Batch;
 use super::{DateTotals, Receipt, Run};
 use crate::artifact::{MANIFEST, Manifest, REJECTS};
-use crate::build::Intake;
+use crate::build::InputStats;
 use crate::job::{Job, JobSpec};
 use crate::plan::{TOO_LITTLE_DISK, plan};
 use crate::shard::Shards;
-use crate::storage::{Place, is_within};
+use crate::storage::{FsPath, is_within};
 use crate::{Error, Result, Unit};
 
 /// A stop costs one task's work at most. More tasks than this would only make more runs to merge.
@@ -63,18 +63,18 @@ impl Batch<'_> {
         let count = |date| {
             let spec = JobSpec { started_at: Some(job.started_at), ..dates.spec_on(self.run.spec, date) };
             let job = spec.resolve_cells(storage, progress)?;
-            let intake = Intake::count(&job, finds_rejects, storage, resources, progress)?;
+            let input_stats = InputStats::count(&job, finds_rejects, storage, resources, progress)?;
             Ok(DateTotals {
                 date: Some(dates.from.on(date)),
-                rows: intake.matched,
-                rejected: finds_rejects.then_some(intake.rejected),
-                totals: intake.checked_totals(&job)?,
+                rows: input_stats.matched,
+                rejected: finds_rejects.then_some(input_stats.rejected),
+                totals: input_stats.checked_totals(&job)?,
             })
         };
         span.dates().map(count).collect()
     }
 
-    fn given_build(&self, build: &Place, job: &Job) -> Result<Manifest> {
+    fn given_build(&self, build: &FsPath, job: &Job) -> Result<Manifest> {
         let manifest = Manifest::read(build)?;
         match self.spec.change_from(&manifest.job, self.run.storage, self.run.progress)? {
             Some(change) => Err(change.error(build, "since this was built, or it is of other dates. Build again")),

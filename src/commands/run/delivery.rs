@@ -19,11 +19,12 @@ impl<'a> Batch<'a> {
     }
 
     /// One that does not answer is left for the next run. One that refuses us stops all, before any work.
-    pub fn try_out_clusters(&self, state: &mut State) -> Result<()> {
+    pub fn preflight_clusters(&self, state: &mut State) -> Result<()> {
         let probe = format!(".hfilegen-probe-{:016x}", xxhash_rust::xxh3::xxh3_64(self.scratch().path().as_bytes()));
         for (cluster, id) in state.clusters_where(Stage::needs_loading) {
             let job = &state.receipt.job;
-            match self.destination(cluster)?.try_out(job, &self.build_folder(), self.run.load.creates_tables, &probe) {
+            match self.destination(cluster)?.preflight(job, &self.build_folder(), self.run.load.creates_tables, &probe)
+            {
                 Err(error) if error.fault() == Fault::Environment && !cluster.has_answered() => state.fail(id, error),
                 other => other?,
             }
@@ -87,7 +88,7 @@ impl<'a> Batch<'a> {
             sample,
             whole_table: sample.is_none() && ids.iter().any(has_extra_rows),
             repair: Repair::Nothing,
-            takes_turns: false,
+            takes_locks: false,
             differences: self.new_file("differences"),
             history: state.receipt.history(&self.series.folder, &ids)?,
         };

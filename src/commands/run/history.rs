@@ -9,21 +9,21 @@ use serde::{Deserialize, Serialize};
 use super::series::folders_of;
 use super::{ClusterId, ClusterRecord, Receipt};
 use crate::load::ClusterLoad;
-use crate::storage::{JsonLines, Place};
+use crate::storage::{FsPath, JsonLines};
 use crate::stored::KeyDigest;
 use crate::vars::var_names;
 use crate::verify::{EarlierLoad, LoadHistory};
-use crate::{Binary, Error, Result};
+use crate::{Error, EscapedBytes, Result};
 
 /// A line of the file of kept keys.
 #[derive(Serialize, Deserialize)]
 struct Kept {
     /// Its position in the job: 0, then the indexes.
     table: usize,
-    key: Binary,
+    key: EscapedBytes,
 }
 
-fn digest_of(keys: &BTreeSet<Binary>) -> KeyDigest {
+fn digest_of(keys: &BTreeSet<EscapedBytes>) -> KeyDigest {
     let mut digest = KeyDigest::default();
     keys.iter().for_each(|key| digest.add(key));
     digest
@@ -31,7 +31,7 @@ fn digest_of(keys: &BTreeSet<Binary>) -> KeyDigest {
 
 impl ClusterRecord {
     /// `file` is a new one beside the receipt.
-    pub(super) fn note_kept(&mut self, load: &ClusterLoad, file: &Place) -> Result<()> {
+    pub(super) fn note_kept(&mut self, load: &ClusterLoad, file: &FsPath) -> Result<()> {
         let lines = JsonLines::new(file)?;
         for (table, (_, loaded)) in load.tables.iter().enumerate() {
             loaded.kept.iter().try_for_each(|key| lines.write(&serde_json::json!(Kept { table, key: key.clone() })))?;
@@ -41,7 +41,7 @@ impl ClusterRecord {
         Ok(())
     }
 
-    fn kept(&self, folder: &Place) -> Result<Vec<BTreeSet<Binary>>> {
+    fn kept(&self, folder: &FsPath) -> Result<Vec<BTreeSet<EscapedBytes>>> {
         let Some(file) = self.kept_file.as_ref().map(|name| folder.join(name)) else { return Ok(Vec::new()) };
         let mut kept = vec![BTreeSet::new(); self.left_out.len()];
         for line in file.entry()?.map(|_| file.stream()).transpose()?.into_iter().flat_map(BufRead::lines) {
@@ -59,7 +59,7 @@ impl ClusterRecord {
 
 impl Receipt {
     /// `folder` is the receipt's.
-    pub(super) fn history(&self, folder: &Place, clusters: &[&ClusterId]) -> Result<LoadHistory> {
+    pub(super) fn history(&self, folder: &FsPath, clusters: &[&ClusterId]) -> Result<LoadHistory> {
         let kept = |cluster: &&ClusterId| {
             let keys = self.record_on(cluster).map_or(Ok(Vec::new()), |record| record.kept(folder))?;
             Ok((cluster.name.clone(), keys))
@@ -73,7 +73,7 @@ impl Receipt {
     }
 
     /// Whether another series loads its table, and a variable that tells the two apart is not in the rows.
-    fn is_shared(&self, folder: &Place) -> Result<bool> {
+    fn is_shared(&self, folder: &FsPath) -> Result<bool> {
         let source = &self.job.source;
         let shows = |(name, value): (&String, &String)| {
             source.files.iter().flat_map(|file| file.partition.values().flatten()).any(|folder| folder == value)
@@ -83,7 +83,7 @@ impl Receipt {
         Ok(folders_of(&work, Some(&self.job.tables[0].name))?.len() > 1)
     }
 
-    fn earlier_loads(&self, folder: &Place) -> Result<Vec<EarlierLoad>> {
+    fn earlier_loads(&self, folder: &FsPath) -> Result<Vec<EarlierLoad>> {
         let read = |name: &String| {
             let place = folder.join(name);
             let missing =
@@ -105,7 +105,7 @@ impl Receipt {
     }
 
     /// Saves it at `place` as a replaced receipt. Gives the names of those whose rows its successor must look for.
-    pub(super) fn retire(&mut self, place: &Place, folder: &Place) -> Result<Vec<String>> {
+    pub(super) fn retire(&mut self, place: &FsPath, folder: &FsPath) -> Result<Vec<String>> {
         self.other_times.extend(self.earlier_loads(folder)?.into_iter().flat_map(|load| load.times));
         self.other_times.sort_by_key(|times| (times.start, times.end));
         self.other_times.dedup();

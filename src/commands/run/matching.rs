@@ -41,7 +41,7 @@ impl Receipt {
         spec.rule_change_from(&self.job, storage)
     }
 
-    /// As often happens once it is loaded, to all of it or to a batch's oldest dates.
+    /// Whether the export has been deleted since it was loaded: all of it, or a batch's oldest dates.
     pub(super) fn was_export_dropped(
         &self,
         span: Option<Span>,

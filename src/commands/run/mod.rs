@@ -31,7 +31,7 @@ use crate::build::Resources;
 use crate::hbase::Cluster;
 use crate::job::{Dates, Day, JobSpec, Span};
 use crate::load::LoadOptions;
-use crate::storage::{Place, Storage};
+use crate::storage::{FsPath, Storage};
 use crate::{Error, Progress, Result};
 
 /// Each date of a batch holds an open lock file.
@@ -42,8 +42,8 @@ pub struct Run<'a> {
     pub dates: Option<&'a Dates>,
     /// How many dates go into one load.
     pub batch_days: u32,
-    /// A local folder.
-    pub work: &'a Place,
+    /// A local directory.
+    pub work: &'a FsPath,
     /// Those of the job, in its order.
     pub clusters: &'a [Cluster<'a>],
     /// Those that are left for a later run. The build is kept for them.
@@ -51,7 +51,7 @@ pub struct Run<'a> {
     /// The names of clusters that earlier attempts had, and that no longer count.
     pub dropped_clusters: &'a [String],
     /// A build that was made elsewhere, in place of one of its own.
-    pub given_build: Option<Place>,
+    pub given_build: Option<FsPath>,
     pub removes_given_build: bool,
     /// How many tasks each wave of the build has; by default, it follows from the rows.
     pub tasks: Option<usize>,
@@ -76,7 +76,7 @@ pub struct Run<'a> {
 pub struct Outcome {
     /// Its dates, or `undated`.
     pub name: String,
-    pub receipt_file: Place,
+    pub receipt_file: FsPath,
     /// `None` if it stopped before it had one.
     pub receipt: Option<Receipt>,
     /// Whether there was nothing left to do.
@@ -89,7 +89,7 @@ impl Run<'_> {
     /// Takes the batches in order, and stops after the first that fails.
     pub fn run(&self) -> Result<Vec<Outcome>> {
         if !self.work.is_local() {
-            return Err(Error::setting("--work", "it must be a local folder, since it holds the lock"));
+            return Err(Error::setting("--work", "it must be a local directory, since it holds the lock"));
         }
         let mut named = self
             .clusters

@@ -3,22 +3,22 @@
 use super::series::{folders_of, receipt_in, spans_in};
 use super::{ClusterId, Receipt, Run};
 use crate::job::Job;
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Result};
 
 pub(super) struct Precedent {
-    receipt_file: Place,
+    receipt_file: FsPath,
     job: Job,
 }
 
 impl Precedent {
-    pub fn of(receipt_file: &Place, receipt: &Receipt) -> Option<Self> {
+    pub fn of(receipt_file: &FsPath, receipt: &Receipt) -> Option<Self> {
         receipt.has_written().then(|| Self { receipt_file: receipt_file.clone(), job: receipt.job.clone() })
     }
 
     /// The latest in the series' own `folder`, or else in any of the table's, on any of `clusters`.
-    pub fn find(run: &Run, job: &Job, folder: &Place, clusters: &[ClusterId]) -> Result<Option<Self>> {
-        let latest_in = |folders: &[Place]| {
+    pub fn find(run: &Run, job: &Job, folder: &FsPath, clusters: &[ClusterId]) -> Result<Option<Self>> {
+        let latest_in = |folders: &[FsPath]| {
             let mut latest: Option<Self> = None;
             for folder in folders {
                 for place in spans_in(folder)?.into_iter().map(|span| receipt_in(folder, span)) {

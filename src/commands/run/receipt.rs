@@ -13,7 +13,7 @@ use crate::stored::KeyDigest;
 
 use crate::Result;
 use crate::job::{FileLayout, Job, TableName};
-use crate::storage::{Place, versioned};
+use crate::storage::{FsPath, versioned};
 
 const FORMAT_VERSION: u32 = 2;
 
@@ -141,7 +141,7 @@ pub struct ClusterRecord {
 pub struct Attempt {
     pub started_at: String,
     pub version: String,
-    /// The current folder.
+    /// The current directory.
     pub folder: String,
     pub command: Vec<String>,
     pub job_file: Option<String>,
@@ -205,7 +205,7 @@ impl Receipt {
         }
     }
 
-    pub fn read(place: &Place) -> Result<Option<Self>> {
+    pub fn read(place: &FsPath) -> Result<Option<Self>> {
         let receipt: Option<Self> =
             versioned::read(place, FORMAT_VERSION, "Restore it, or move it away to run its dates anew")?;
         receipt
@@ -214,7 +214,7 @@ impl Receipt {
     }
 
     /// Version 1 did not look for the rows of a replaced load, nor list the keys that were kept.
-    fn migrated(mut self, place: &Place) -> Result<Self> {
+    fn migrated(mut self, place: &FsPath) -> Result<Self> {
         let prefix = format!("{}.replaced-", place.name().trim_end_matches(".json"));
         let had = |flag: &str| self.attempts.iter().flat_map(|attempt| &attempt.overrides).any(|other| other == flag);
         let (beside, overwrites) = (place.parent().filter(|_| had("--again")), had("--on-existing overwrite"));
@@ -235,7 +235,7 @@ impl Receipt {
     }
 
     /// Only the holder of its dates' locks may.
-    pub(super) fn save(&self, place: &Place) -> Result<()> {
+    pub(super) fn save(&self, place: &FsPath) -> Result<()> {
         place.replace_with(&versioned::to_bytes(self), &format!(".{}", place.name()))
     }
 

@@ -6,7 +6,7 @@ use super::series::{Series, folders_of, receipt_in, spans_in};
 use super::{ClusterId, ClusterRecord, Receipt, Span, Stage};
 use crate::hbase::Cluster;
 use crate::job::{Job, JobSpec};
-use crate::storage::{Place, Storage};
+use crate::storage::{FsPath, Storage};
 use crate::verify::{LiveOptions, LoadHistory, TableVerdict, Verified, VerifyReport};
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ impl Recheck {
     pub fn find(
         job: &Job,
         spec: Option<&JobSpec>,
-        work: &Place,
+        work: &FsPath,
         clusters: &[Cluster],
         storage: &Storage,
     ) -> Result<Option<Self>> {
@@ -61,7 +61,7 @@ impl Recheck {
     }
 
     /// Takes "verified" back wherever differences stand, and then gives the receipt's place. Only `run` grants it again.
-    pub fn note(&self, job: &Job, report: &VerifyReport, options: &LiveOptions) -> Result<Option<Place>> {
+    pub fn note(&self, job: &Job, report: &VerifyReport, options: &LiveOptions) -> Result<Option<FsPath>> {
         let tables = || report.places.iter().flat_map(|place| &place.tables);
         if tables().all(|table| table.differences() == 0 && table.repaired == 0) {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! The folder, within the work folder, of one table's runs over the dates.
+//! The directory, within the work directory, of one table's runs over the dates.
 //!
 //! `NAME.json` is a receipt, and NAME its dates. `NAME.work` holds the build until that is removed.
 //! `DATE.lock` exists while a run is at work on that date.
@@ -14,14 +14,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Receipt;
 use crate::job::{JobSpec, Span, TableName, choosing_vars};
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Result};
 
 const UNDATED: &str = "undated";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub(super) struct Series {
-    pub folder: Place,
+    pub folder: FsPath,
     /// The variables that choose the rows, but for the date.
     pub vars: BTreeMap<String, String>,
 }
@@ -30,8 +30,8 @@ pub(super) fn name_of(span: Option<Span>) -> String {
     span.map_or(UNDATED.into(), |span| span.to_string())
 }
 
-/// The folder of each series of `table`, or of any.
-pub(super) fn folders_of(work: &Place, table: Option<&TableName>) -> Result<Vec<Place>> {
+/// The directory of each series of `table`, or of any.
+pub(super) fn folders_of(work: &FsPath, table: Option<&TableName>) -> Result<Vec<FsPath>> {
     let is_wanted = |name: &str| table.is_none_or(|table| name.split(',').next() == Some(&table.folder()));
     let entries = work.entry()?.map_or(Ok(Vec::new()), |_| work.list())?;
     Ok(entries
@@ -41,8 +41,8 @@ pub(super) fn folders_of(work: &Place, table: Option<&TableName>) -> Result<Vec<
         .collect())
 }
 
-/// The dates of each receipt in a series' folder, in order.
-pub(super) fn spans_in(folder: &Place) -> Result<Vec<Option<Span>>> {
+/// The dates of each receipt in a series' directory, in order.
+pub(super) fn spans_in(folder: &FsPath) -> Result<Vec<Option<Span>>> {
     let span = |entry: crate::storage::Entry| match entry.name.strip_suffix(".json")? {
         UNDATED => Some(None),
         name => Span::parse(name).map(Some),
@@ -50,13 +50,18 @@ pub(super) fn spans_in(folder: &Place) -> Result<Vec<Option<Span>>> {
     Ok(if folder.entry()?.is_some() { folder.list()?.into_iter().filter_map(span).collect() } else { Vec::new() })
 }
 
-pub(super) fn receipt_in(folder: &Place, span: Option<Span>) -> Place {
+pub(super) fn receipt_in(folder: &FsPath, span: Option<Span>) -> FsPath {
     folder.join(&format!("{}.json", name_of(span)))
 }
 
 impl Series {
     /// It is named after the table and the variables that choose the rows, or with none, after the input.
-    pub fn of(spec: &JobSpec, date_var: Option<&str>, work: &Place, storage: &crate::storage::Storage) -> Result<Self> {
+    pub fn of(
+        spec: &JobSpec,
+        date_var: Option<&str>,
+        work: &FsPath,
+        storage: &crate::storage::Storage,
+    ) -> Result<Self> {
         let (mut name, names) = (spec.table_names()?[0].folder(), choosing_vars(spec));
         let chooses = |(var, _): &(String, String)| names.contains(var) && Some(var.as_str()) != date_var;
         let vars: BTreeMap<String, String> = spec.vars.clone().into_iter().filter(chooses).collect();
@@ -72,16 +77,16 @@ impl Series {
         Ok(Self { folder: work.join(&name), vars })
     }
 
-    pub fn receipt(&self, span: Option<Span>) -> Place {
+    pub fn receipt(&self, span: Option<Span>) -> FsPath {
         receipt_in(&self.folder, span)
     }
 
-    pub fn scratch(&self, span: Option<Span>) -> Place {
+    pub fn scratch(&self, span: Option<Span>) -> FsPath {
         self.beside_receipt(span, "work")
     }
 
     /// Such as `2024-01-15.lock`.
-    pub fn beside_receipt(&self, span: Option<Span>, ending: &str) -> Place {
+    pub fn beside_receipt(&self, span: Option<Span>, ending: &str) -> FsPath {
         self.folder.join(&format!("{}.{ending}", name_of(span)))
     }
 
@@ -112,12 +117,12 @@ impl Series {
 
 /// The system lets go of it when its owner ends, in whatever way.
 pub(super) struct Lock {
-    place: Place,
+    place: FsPath,
     _file: File,
 }
 
 impl Lock {
-    fn take(place: Place) -> Result<Self> {
+    fn take(place: FsPath) -> Result<Self> {
         let try_once = || {
             let mut file = File::options().append(true).create(true).mode(place.file_mode()).open(place.path())?;
             match file.try_lock() {

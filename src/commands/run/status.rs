@@ -1,4 +1,4 @@
-//! What the receipts of a work folder say: each date against each cluster, and what to run next.
+//! What the receipts of a work directory say: each date against each cluster, and what to run next.
 
 use std::collections::BTreeSet;
 
@@ -9,11 +9,11 @@ use super::series::{Series, folders_of, name_of, receipt_in, spans_in};
 use super::{Attempt, ClusterId, Day, Receipt, Span, Stage};
 use crate::job::{JobSpec, choosing_vars};
 use crate::resolve::Change;
-use crate::storage::{Place, Storage};
+use crate::storage::{FsPath, Storage};
 use crate::{Error, Fault, Progress, Result};
 
 pub struct Status<'a> {
-    pub work: &'a Place,
+    pub work: &'a FsPath,
     /// Only receipts whose variables have no other value than these count.
     pub spec: &'a JobSpec,
     /// Whether `spec` is a job, which each receipt is compared with, and its export with the files as they are now.
@@ -32,7 +32,7 @@ pub struct Status<'a> {
 
 #[derive(Serialize)]
 pub struct SeriesStatus {
-    /// Its folder within the work folder.
+    /// Its directory within the work directory.
     pub name: String,
     pub clusters: Vec<String>,
     pub dates: Vec<DateStatus>,
@@ -93,7 +93,7 @@ impl Status<'_> {
     }
 
     /// `None` for a receipt that is not asked about.
-    fn summary(&self, folder: &Place, span: Option<Span>) -> Result<Option<Summary>> {
+    fn summary(&self, folder: &FsPath, span: Option<Span>) -> Result<Option<Summary>> {
         let Some(mut receipt) = Receipt::read(&receipt_in(folder, span))? else { return Ok(None) };
         if !receipt.has_vars_of(self.spec)
             || (span.is_none() && self.range.is_some())
@@ -120,7 +120,7 @@ impl Status<'_> {
     }
 
     /// Whether a run of the job would keep its receipts in this series. Other jobs may share the table.
-    fn would_run_in(&self, folder: &Place, span: Option<Span>, receipt: &Receipt) -> Result<bool> {
+    fn would_run_in(&self, folder: &FsPath, span: Option<Span>, receipt: &Receipt) -> Result<bool> {
         let choosing = choosing_vars(self.spec);
         Ok(if !self.has_job || self.spec.source.path.is_empty() {
             true
@@ -161,7 +161,7 @@ impl Status<'_> {
             let on_clusters = || clusters.iter().find_map(|cluster| receipt.record_on(cluster)?.error.clone());
             receipt.attempts.last()?.error.clone().or_else(on_clusters)
         });
-        // Running again does not mend a rejected row.
+        // Running again does not fix a rejected row.
         let can_go_on = |date: &DateStatus| {
             date.stages.as_ref().is_none_or(|stages| {
                 stages.iter().any(|stage| !matches!(stage, Stage::Verified | Stage::Empty | Stage::Partial))

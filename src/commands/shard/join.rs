@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use super::Shards;
-use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_folder, intake_of};
+use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_folder, input_stats_of};
 use crate::artifact::{MANIFEST, Manifest, REJECTS, TableManifest};
 use crate::build::{Built, TablePart, check_out};
 use crate::sort::SortStats;
 use crate::{Error, Progress, Result, in_parallel};
 
-/// A path within the build, and the folder of the attempt that wrote it.
-type Piece = (String, crate::storage::Place);
+/// A path within the build, and the directory of the attempt that wrote it.
+type Piece = (String, crate::storage::FsPath);
 
 impl Shards<'_> {
     /// Publishes the build by one rename, if every task is done and the rows add up. It can be run again.
     pub fn join(&self, progress: &dyn Progress) -> Result<Built> {
         let (job, shares) = (self.job(), self.results::<SortedShare>(Wave::Sort)?);
-        let (intake, mut sort) = (intake_of(&shares), SortStats::default());
+        let (input_stats, mut sort) = (input_stats_of(&shares), SortStats::default());
         for share in &shares {
             sort.runs_on_disk += share.outcome.stats.runs_on_disk;
             sort.spilled_bytes += share.outcome.stats.spilled_bytes;
@@ -30,11 +30,11 @@ impl Shards<'_> {
                 tables.push(built);
                 rows_per_region.push(rows);
             }
-            if let Some(first) = results.first().filter(|_| wave == Wave::Merge && intake.rejected > 0) {
+            if let Some(first) = results.first().filter(|_| wave == Wave::Merge && input_stats.rejected > 0) {
                 pieces.push((REJECTS.into(), attempt_folder(&self.files_folder(), first.task, first.attempt)));
             }
         }
-        let manifest = Manifest::new(job, intake.checked_totals(job)?, tables);
+        let manifest = Manifest::new(job, input_stats.checked_totals(job)?, tables);
         // An earlier try may have stopped just after its rename.
         if !Manifest::read(&self.out).is_ok_and(|published| published == manifest) {
             check_out(job, &self.out)?;

@@ -3,8 +3,8 @@
 //! Each sort task reads its share of the export and leaves sorted runs. Each merge task reads its
 //! regions' keys from all runs and writes their files. Joining moves those into one build.
 //!
-//! All of it lies in a hidden folder beside the build. An attempt at a task works in a folder of its
-//! own, and counts once `TASK.json` names that folder. So attempts may fail, overlap and be repeated.
+//! All of it lies in a hidden directory beside the build. An attempt at a task works in a directory of its
+//! own, and counts once `TASK.json` names that directory. So attempts may fail, overlap and be repeated.
 
 mod join;
 mod task;
@@ -26,19 +26,19 @@ use crate::job::{FileLayout, Job, JobSpec};
 use crate::mapping::Mapping;
 use crate::plan::findings_before_build;
 use crate::resolve::resolve_for;
-use crate::storage::{Place, Storage, is_within, versioned};
+use crate::storage::{FsPath, Storage, is_within, versioned};
 use crate::{Error, Progress, Result, Unit};
 
 /// It covers the tasks' results, the runs' index and the layout of their records too.
 const FORMAT_VERSION: u32 = 2;
-const DIVISION: &str = "division.json";
+const PLAN_FILE: &str = "division.json";
 pub const MAX_TASKS: usize = 4096;
 
 /// How a job is divided.
 #[derive(Serialize, Deserialize)]
-struct Division {
+struct ShardPlan {
     format_version: u32,
-    /// Tells its results from those of any other division.
+    /// Tells its results from those of any other plan.
     id: String,
     /// In each wave, at most.
     tasks: usize,
@@ -51,13 +51,13 @@ struct Division {
 }
 
 pub struct Shards<'s> {
-    out: Place,
-    folder: Place,
-    division: Division,
+    out: FsPath,
+    folder: FsPath,
+    plan: ShardPlan,
     storage: &'s Storage,
 }
 
-fn folder_for(out: &Place) -> Place {
+fn folder_for(out: &FsPath) -> FsPath {
     let name = match out.name() {
         long if long.len() > 200 => format!("{:032x}", xxhash_rust::xxh3::xxh3_128(long.as_bytes())),
         name => name.into(),
@@ -73,11 +73,11 @@ fn own_folders(parents: &[PathBuf], id: &str, storage: &Storage) -> Result<Vec<S
 }
 
 impl<'s> Shards<'s> {
-    /// Divides a job for many machines, or takes up its earlier division. Gives the waves of tasks that are left.
+    /// Divides a job for many machines, or takes up its earlier plan. Gives the waves of tasks that are left.
     pub fn prepare(
         spec: &JobSpec,
         clusters: &[&Cluster],
-        out: &Place,
+        out: &FsPath,
         tasks: usize,
         storage: &'s Storage,
         progress: &dyn Progress,
@@ -86,13 +86,13 @@ impl<'s> Shards<'s> {
             spec.change_from(earlier, storage, progress)?.map_or(Ok(()), |change| Err(change.error(out, problem)))
         };
         if out.join(MANIFEST).entry()?.is_some() {
-            require_same(&Manifest::read(out)?.job, "since this was built. Remove it, or choose another folder")?;
+            require_same(&Manifest::read(out)?.job, "since this was built. Remove it, or choose another directory")?;
             return Ok(Vec::new());
         }
         if let Some(shards) = Self::open(out, storage)? {
             require_same(shards.job(), "since its tasks were prepared. Drop them with `hfilegen shard discard`")?;
-            let layout = shards.division.file_layout.as_ref();
-            if shards.division.tasks == tasks && layout.is_none_or(|layout| *layout == spec.file_layout()) {
+            let layout = shards.plan.file_layout.as_ref();
+            if shards.plan.tasks == tasks && layout.is_none_or(|layout| *layout == spec.file_layout()) {
                 return shards.waves_left();
             }
         }
@@ -101,12 +101,12 @@ impl<'s> Shards<'s> {
         Self::create(job, spec.file_layout(), out, tasks, &[], storage)?.waves_left()
     }
 
-    /// Divides `job` into so many `tasks` a wave, in place of any earlier division for `out`.
+    /// Divides `job` into so many `tasks` a wave, in place of any earlier plan for `out`.
     /// `run_folders` share the sorted runs, and every task must be able to reach them.
     pub(crate) fn create(
         job: Job,
         file_layout: FileLayout,
-        out: &Place,
+        out: &FsPath,
         tasks: usize,
         run_folders: &[PathBuf],
         storage: &'s Storage,
@@ -118,44 +118,43 @@ impl<'s> Shards<'s> {
         Self::discard(out, storage)?;
         let id = format!("{:016x}", fastrand::u64(..));
         let run_folders = own_folders(run_folders, &id, storage)?;
-        let (folder, division) = (
+        let (folder, plan) = (
             folder_for(out),
-            Division { format_version: FORMAT_VERSION, id, tasks, run_folders, file_layout: Some(file_layout), job },
+            ShardPlan { format_version: FORMAT_VERSION, id, tasks, run_folders, file_layout: Some(file_layout), job },
         );
         folder.create_folder()?;
-        folder.join(DIVISION).replace_with(&versioned::to_bytes(&division), "draft")?;
-        Ok(Self { out: out.clone(), folder, division, storage })
+        folder.join(PLAN_FILE).replace_with(&versioned::to_bytes(&plan), "draft")?;
+        Ok(Self { out: out.clone(), folder, plan, storage })
     }
 
     /// `None` if no build into `out` is under way.
-    pub fn open(out: &Place, storage: &'s Storage) -> Result<Option<Self>> {
+    pub fn open(out: &FsPath, storage: &'s Storage) -> Result<Option<Self>> {
         let Some(shards) = Self::read(out, storage)? else { return Ok(None) };
         // Version 1 sorted with a fingerprint too short to tell rows apart, so those tasks are done again.
-        let is_unsound =
-            shards.division.format_version == 1 && Mapping::new(shards.job())?.tie_layout().has_fingerprint();
+        let is_unsound = shards.plan.format_version == 1 && Mapping::new(shards.job())?.tie_layout().has_fingerprint();
         Ok((!is_unsound).then_some(shards))
     }
 
-    fn read(out: &Place, storage: &'s Storage) -> Result<Option<Self>> {
+    fn read(out: &FsPath, storage: &'s Storage) -> Result<Option<Self>> {
         let folder = folder_for(out);
-        let division = versioned::read(&folder.join(DIVISION), FORMAT_VERSION, "Discard the tasks, and start again")?;
-        Ok(division.map(|division| Self { out: out.clone(), folder, division, storage }))
+        let plan = versioned::read(&folder.join(PLAN_FILE), FORMAT_VERSION, "Discard the tasks, and start again")?;
+        Ok(plan.map(|plan| Self { out: out.clone(), folder, plan, storage }))
     }
 
     /// Removes all that tasks have left for `out`, but not a build that is there.
-    pub fn discard(out: &Place, storage: &Storage) -> Result<()> {
+    pub fn discard(out: &FsPath, storage: &Storage) -> Result<()> {
         match Shards::read(out, storage) {
-            Ok(Some(shards)) => shards.run_folders()?.iter().try_for_each(Place::remove)?,
+            Ok(Some(shards)) => shards.run_folders()?.iter().try_for_each(FsPath::remove)?,
             Ok(None) | Err(Error::Damaged { .. }) => {}
             Err(other) => return Err(other),
         }
-        // First, so that half a folder is never taken for tasks under way.
-        folder_for(out).join(DIVISION).remove()?;
+        // First, so that half a directory is never taken for tasks under way.
+        folder_for(out).join(PLAN_FILE).remove()?;
         folder_for(out).remove()
     }
 
     pub fn job(&self) -> &Job {
-        &self.division.job
+        &self.plan.job
     }
 
     /// The tasks of one wave may run in any order or at once, when the waves before it are done.
@@ -166,8 +165,8 @@ impl<'s> Shards<'s> {
         Ok(waves.filter(|tasks: &Vec<Task>| !tasks.is_empty()).collect())
     }
 
-    fn run_folders(&self) -> Result<Vec<Place>> {
-        match &self.division.run_folders[..] {
+    fn run_folders(&self) -> Result<Vec<FsPath>> {
+        match &self.plan.run_folders[..] {
             [] => Ok(vec![self.folder.join("runs")]),
             urls => urls.iter().map(|url| self.storage.place(url)).collect(),
         }
@@ -176,12 +175,12 @@ impl<'s> Shards<'s> {
     /// Whether sorting is unfinished, and its runs go elsewhere than into `folders`, as when a disk has filled up.
     pub(crate) fn would_sort_outside(&self, folders: &[PathBuf]) -> Result<bool> {
         let is_sorting = self.waves_left()?.first().is_some_and(|tasks| tasks[0].wave == Wave::Sort);
-        Ok(is_sorting && own_folders(folders, &self.division.id, self.storage)? != self.division.run_folders)
+        Ok(is_sorting && own_folders(folders, &self.plan.id, self.storage)? != self.plan.run_folders)
     }
 
     /// Whether `file` is something that the tasks have made.
     pub(crate) fn holds(&self, file: &str) -> bool {
-        self.division.run_folders.iter().chain([&self.folder.to_string()]).any(|folder| is_within(file, folder))
+        self.plan.run_folders.iter().chain([&self.folder.to_string()]).any(|folder| is_within(file, folder))
     }
 
     /// Does the tasks that are not done yet, one after another, and joins them. Nobody else may be at work on them.

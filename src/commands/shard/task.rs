@@ -1,4 +1,4 @@
-//! The tasks of a division, what each covers, and what each leaves as its result.
+//! The tasks of a plan, what each covers, and what each leaves as its result.
 
 use std::fmt;
 use std::ops::Range;
@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT_VERSION, Shards};
-use crate::build::{Intake, TablePart, share_of};
+use crate::build::{InputStats, TablePart, share_of};
 use crate::sort::SortStats;
-use crate::storage::{Place, versioned};
+use crate::storage::{FsPath, versioned};
 use crate::{Error, Result, in_parallel};
 
 word_enum! {
@@ -63,9 +63,10 @@ impl FromStr for Task {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Done<T> {
     pub format_version: u32,
-    pub division: String,
+    #[serde(rename = "division")]
+    pub plan: String,
     pub task: Task,
-    /// Its folder, within the task's.
+    /// Its directory, within the task's.
     pub attempt: u64,
     #[serde(flatten)]
     pub outcome: T,
@@ -73,7 +74,8 @@ pub(super) struct Done<T> {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SortedShare {
-    pub intake: Intake,
+    #[serde(rename = "intake")]
+    pub input_stats: InputStats,
     pub stats: SortStats,
     pub index_digest: u64,
 }
@@ -85,7 +87,7 @@ pub(super) struct WrittenRegions {
     pub losers_digest: Option<u64>,
 }
 
-pub(super) fn attempt_folder(within: &Place, task: Task, attempt: u64) -> Place {
+pub(super) fn attempt_folder(within: &FsPath, task: Task, attempt: u64) -> FsPath {
     within.join(&task.to_string()).join(&format!("{attempt:x}"))
 }
 
@@ -93,7 +95,7 @@ impl Shards<'_> {
     /// The numbers of the tables that a wave writes.
     pub(super) fn tables_of(&self, wave: Wave) -> Range<usize> {
         let all = self.job().tables.len();
-        let merged = if self.job().has_losers_to_unindex() { 1 } else { all };
+        let merged = if self.job().index_depends_on_dedup() { 1 } else { all };
         match wave {
             Wave::Sort => 0..0,
             Wave::Merge => 0..merged,
@@ -103,7 +105,7 @@ impl Shards<'_> {
 
     fn task_count(&self, wave: Wave) -> usize {
         let regions = self.job().tables[self.tables_of(wave)].iter().map(|table| table.splits.len() + 1).max();
-        if wave == Wave::Sort { self.division.tasks } else { regions.unwrap_or(0).min(self.division.tasks) }
+        if wave == Wave::Sort { self.plan.tasks } else { regions.unwrap_or(0).min(self.plan.tasks) }
     }
 
     pub(super) fn tasks_of(&self, wave: Wave) -> Vec<Task> {
@@ -124,14 +126,14 @@ impl Shards<'_> {
         if wave == Wave::Sort {
             return Ok(self.job().source.rows());
         }
-        Ok(intake_of(&self.results(Wave::Sort)?).records[self.tables_of(wave)].iter().sum())
+        Ok(input_stats_of(&self.results(Wave::Sort)?).records[self.tables_of(wave)].iter().sum())
     }
 
-    pub(super) fn files_folder(&self) -> Place {
+    pub(super) fn files_folder(&self) -> FsPath {
         self.folder.join("files")
     }
 
-    pub(super) fn result_place(&self, task: Task) -> Place {
+    pub(super) fn result_place(&self, task: Task) -> FsPath {
         self.folder.join(&format!("{task}.json"))
     }
 
@@ -141,7 +143,7 @@ impl Shards<'_> {
         in_parallel(&self.tasks_of(wave), 16, |&task| {
             let place = self.result_place(task);
             match versioned::read::<Done<T>>(&place, FORMAT_VERSION, REMEDY)? {
-                Some(done) if done.division == self.division.id && done.task == task => Ok(done),
+                Some(done) if done.plan == self.plan.id && done.task == task => Ok(done),
                 Some(_) => Err(Error::damaged(place, format!("it is the result of another task or job. {REMEDY}"))),
                 None => Err(Error::export(&self.out, format!("the task {task} is not done. Run it first"))),
             }
@@ -150,8 +152,8 @@ impl Shards<'_> {
 }
 
 /// Of all shares together; there is at least one.
-pub(super) fn intake_of(shares: &[Done<SortedShare>]) -> Intake {
-    let mut intake = shares[0].outcome.intake.clone();
-    shares[1..].iter().for_each(|share| intake.merge(&share.outcome.intake));
-    intake
+pub(super) fn input_stats_of(shares: &[Done<SortedShare>]) -> InputStats {
+    let mut input_stats = shares[0].outcome.input_stats.clone();
+    shares[1..].iter().for_each(|share| input_stats.merge(&share.outcome.input_stats));
+    input_stats
 }

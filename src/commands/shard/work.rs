@@ -4,25 +4,25 @@ use bytes::Bytes;
 use serde::Serialize;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_folder, intake_of};
+use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_folder, input_stats_of};
 use super::{FORMAT_VERSION, Shards, Task};
 use crate::artifact::REJECTS;
 use crate::build::{REJECTS_TABLE, Resources, RowSet, SortedRows, fill, record_range};
 use crate::regions::KeyRange;
 use crate::sort::Sorter;
-use crate::storage::{Place, versioned};
+use crate::storage::{FsPath, versioned};
 use crate::{Error, Progress, Result, Unit};
 
 const RUN_INDEX: &str = "index";
-/// No table's folder starts with a dot.
+/// No table's directory starts with a dot.
 const LOSERS: &str = ".losers";
 
 /// Gives the digest with which to read it again.
-fn write_guarded(place: &Place, bytes: &[u8]) -> Result<u64> {
+fn write_guarded(place: &FsPath, bytes: &[u8]) -> Result<u64> {
     place.write_all(bytes).map(|()| xxh3_64(bytes))
 }
 
-fn read_guarded(place: &Place, digest: u64) -> Result<Bytes> {
+fn read_guarded(place: &FsPath, digest: u64) -> Result<Bytes> {
     let bytes = place.entry()?.map(|_| place.read_all()).transpose()?.filter(|bytes| xxh3_64(bytes) == digest);
     bytes.ok_or_else(|| Error::damaged(place, "it is missing or has changed. Discard the tasks, and start again"))
 }
@@ -48,45 +48,45 @@ impl Shards<'_> {
         Ok(true)
     }
 
-    /// `work` gets a new folder within each of `parents`.
+    /// `work` gets a new directory within each of `parents`.
     fn attempt<T: Serialize>(
         &self,
         task: Task,
-        parents: &[Place],
-        work: impl FnOnce(&[Place]) -> Result<T>,
+        parents: &[FsPath],
+        work: impl FnOnce(&[FsPath]) -> Result<T>,
     ) -> Result<()> {
         let attempt = fastrand::u64(..1 << 53);
-        let folders: Vec<Place> = parents.iter().map(|parent| attempt_folder(parent, task, attempt)).collect();
-        let outcome = folders.iter().try_for_each(Place::create_folder).and_then(|()| work(&folders));
+        let folders: Vec<FsPath> = parents.iter().map(|parent| attempt_folder(parent, task, attempt)).collect();
+        let outcome = folders.iter().try_for_each(FsPath::create_folder).and_then(|()| work(&folders));
         // The error that brought us here is the one to report.
         let outcome = outcome.inspect_err(|_| folders.iter().for_each(|folder| drop(folder.remove())))?;
         for folder in
-            folders.iter().flat_map(|folder| std::iter::successors(Some(folder.clone()), Place::parent).take(3))
+            folders.iter().flat_map(|folder| std::iter::successors(Some(folder.clone()), FsPath::parent).take(3))
         {
             folder.sync_folder()?;
         }
-        let done = Done { format_version: FORMAT_VERSION, division: self.division.id.clone(), task, attempt, outcome };
+        let done = Done { format_version: FORMAT_VERSION, plan: self.plan.id.clone(), task, attempt, outcome };
         self.result_place(task).replace_with(&versioned::to_bytes(&done), &format!("draft-{attempt:x}"))
     }
 
     fn sort(
         &self,
         task: Task,
-        folders: &[Place],
+        folders: &[FsPath],
         resources: &Resources,
         progress: &dyn Progress,
     ) -> Result<SortedShare> {
-        let new_sorter = |sizes| Sorter::keeping(sizes, folders.into(), self.division.tasks);
-        let (sorter, intake) =
+        let new_sorter = |sizes| Sorter::keeping(sizes, folders.into(), self.plan.tasks);
+        let (sorter, input_stats) =
             fill(self.job(), self.source_rows_of(task), None, new_sorter, self.storage, resources, progress)?;
         let (index, stats) = sorter.keep(progress)?;
-        Ok(SortedShare { intake, stats, index_digest: write_guarded(&folders[0].join(RUN_INDEX), &index)? })
+        Ok(SortedShare { input_stats, stats, index_digest: write_guarded(&folders[0].join(RUN_INDEX), &index)? })
     }
 
     fn merge(
         &self,
         task: Task,
-        folder: &Place,
+        folder: &FsPath,
         resources: &Resources,
         progress: &dyn Progress,
     ) -> Result<WrittenRegions> {
@@ -102,7 +102,7 @@ impl Shards<'_> {
             sorted.losers.get_or_init(|| losers);
         }
 
-        let records: u64 = sorted.intake.records[tables.clone()].iter().sum();
+        let records: u64 = sorted.input_stats.records[tables.clone()].iter().sum();
         progress.begin(task.wave.stage(), records / self.tasks_of(task.wave).len() as u64, Unit::Rows);
         let mut written = WrittenRegions { tables: Vec::new(), losers_digest: None };
         for table in tables {
@@ -128,14 +128,14 @@ impl Shards<'_> {
     ) -> Result<SortedRows<'_>> {
         let (shares, parents) = (self.results::<SortedShare>(Wave::Sort)?, self.run_folders()?);
         let mut sorter =
-            Sorter::new(RowSet::resources_beside(self.job(), resources)?.share_out(0)?.1, resources.spill_folders());
+            Sorter::new(RowSet::resources_beside(self.job(), resources)?.split_memory(0)?.1, resources.spill_folders());
         for share in &shares {
             progress.check_interrupt()?;
-            let folders: Vec<Place> =
+            let folders: Vec<FsPath> =
                 parents.iter().map(|parent| attempt_folder(parent, share.task, share.attempt)).collect();
             sorter.adopt(&read_guarded(&folders[0].join(RUN_INDEX), share.outcome.index_digest)?, &folders, ranges)?;
         }
-        SortedRows::new(self.job(), sorter, intake_of(&shares), progress)
+        SortedRows::new(self.job(), sorter, input_stats_of(&shares), progress)
     }
 
     fn read_losers(&self) -> Result<RowSet> {

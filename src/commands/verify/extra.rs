@@ -2,8 +2,8 @@
 
 use hfile_format::{Cell, CellKind, Key};
 
-use super::placement::{Placement, Share};
-use super::tally::{Ledger, Surplus, Tally};
+use super::membership::{Membership, Share};
+use super::tally::{Recorder, Surplus, Tally};
 use super::{EarlierLoad, LiveOptions, Repair};
 use crate::hbase::{Mutations, Query, StoredRow, TableClient};
 use crate::job::{Job, Role};
@@ -18,7 +18,7 @@ const BATCH: usize = 1000;
 /// What all regions of one table share.
 pub(super) struct Extras<'a> {
     table: &'a TableClient<'a>,
-    ledger: &'a Ledger<'a>,
+    recorder: &'a Recorder<'a>,
     /// The load whose rows are looked for; with none, any row of the job's share is.
     earlier: Option<&'a EarlierLoad>,
     /// By which an index's entries are read.
@@ -27,7 +27,7 @@ pub(super) struct Extras<'a> {
     /// The main table, for looking up the rows that index entries point to.
     main: (TableClient<'a>, Comparison<'a>),
     /// By the job whose rows are looked for.
-    placement: (Placement<'a>, Comparison<'a>),
+    membership: (Membership<'a>, Comparison<'a>),
     /// An index's key and the stored columns that it comes from, if all of them are stored.
     index_key: Option<(KeyTemplate, Vec<StoredColumn<'a>>)>,
     zone: Zone,
@@ -38,11 +38,11 @@ impl<'a> Extras<'a> {
         job: &'a Job,
         earlier: Option<&'a EarlierLoad>,
         table: &'a TableClient<'a>,
-        ledger: &'a Ledger<'a>,
+        recorder: &'a Recorder<'a>,
         entries: &'a Comparison<'a>,
         options: &'a LiveOptions,
     ) -> Self {
-        let (source, stored, rowkey) = (&job.source, StoredColumn::all(job, 0), &ledger.comparison.table.rowkey);
+        let (source, stored, rowkey) = (&job.source, StoredColumn::all(job, 0), &recorder.comparison.table.rowkey);
         let names = Template::parse(rowkey).map_or(Vec::new(), |template| template.columns());
         let columns: Option<Vec<StoredColumn>> =
             names.iter().map(|name| stored.iter().find(|column| column.name == name).cloned()).collect();
@@ -50,14 +50,14 @@ impl<'a> Extras<'a> {
         let index_key = KeyTemplate::new(rowkey, types, source.options.clone()).ok().zip(columns);
         let main = (table.cluster.table(&job.tables[0].name), Comparison::new(job, 0));
         let placed_by = earlier.map_or(job, |earlier| &earlier.job);
-        let placement = (Placement::new(placed_by), Comparison::new(placed_by, 0));
-        Self { table, ledger, earlier, entries, options, main, placement, index_key, zone: source.zone() }
+        let membership = (Membership::new(placed_by), Comparison::new(placed_by, 0));
+        Self { table, recorder, earlier, entries, options, main, membership, index_key, zone: source.zone() }
     }
 
     /// `pending` holds those that wait for a lookup, until [`flush`](Self::flush).
     pub fn add(&self, tally: &mut Tally, pending: &mut Vec<RowBuf>, stored: Row) -> Result<()> {
         if self.is_main() && self.earlier.is_none() {
-            return self.record(tally, stored, self.placement.0.share_of(stored));
+            return self.record(tally, stored, self.membership.0.share_of(stored));
         }
         pending.push(stored.into());
         if pending.len() < BATCH { Ok(()) } else { self.flush(tally, pending) }
@@ -72,7 +72,7 @@ impl<'a> Extras<'a> {
         let mut stored = self.table.get(&keys, &Query::default())?.into_iter().flatten().filter(is_of_load);
         if self.is_main() {
             stored.try_for_each(|stored| {
-                self.record(tally, self.ledger.comparison.align(&stored).row(), self.share_of(&stored))
+                self.record(tally, self.recorder.comparison.align(&stored).row(), self.share_of(&stored))
             })
         } else {
             self.check_entries(tally, &stored.map(|entry| self.entries.align(&entry)).collect::<Vec<_>>())
@@ -80,11 +80,11 @@ impl<'a> Extras<'a> {
     }
 
     fn is_main(&self) -> bool {
-        self.ledger.comparison.table.role == Role::Main
+        self.recorder.comparison.table.role == Role::Main
     }
 
     fn share_of(&self, stored: &StoredRow) -> Share {
-        self.placement.0.share_of(self.placement.1.align(stored).row())
+        self.membership.0.share_of(self.membership.1.align(stored).row())
     }
 
     fn record(&self, tally: &mut Tally, row: Row, share: Share) -> Result<()> {
@@ -97,7 +97,7 @@ impl<'a> Extras<'a> {
             (Share::Unplaced, Some(_)) if history.accepts_unplaced => Surplus::Unplaced,
             (Share::Unplaced, Some(_)) => Surplus::PossibleLeftover,
         };
-        self.ledger.surplus(tally, row, surplus)
+        self.recorder.surplus(tally, row, surplus)
     }
 
     /// An entry is stale if its row is gone, or now has another key in the index.
@@ -115,7 +115,7 @@ impl<'a> Extras<'a> {
                 Some((Some(key), _)) if key == entry.key => {}
                 Some((None, row)) => self.record(tally, entry, self.share_of(&row).max(Share::Unplaced))?,
                 _ => {
-                    self.ledger.surplus(
+                    self.recorder.surplus(
                         tally,
                         entry,
                         if self.earlier.is_some() { Surplus::Leftover } else { Surplus::Stale },
@@ -138,7 +138,7 @@ impl<'a> Extras<'a> {
         let values: Vec<(&str, &str)> =
             columns.iter().map(|column| column.name).zip(texts.iter().map(String::as_str)).collect();
         let mut key = template.key(&values).ok()?;
-        if self.ledger.comparison.table.role == Role::Index {
+        if self.recorder.comparison.table.role == Role::Index {
             key.push(INDEX_SEPARATOR);
             key.extend(row.key);
         }

@@ -5,14 +5,14 @@ use std::sync::Mutex;
 use hfilegen_base::WithinStage;
 
 use super::table_check::{TableCheck, Unmatched};
-use super::tally::Ledger;
+use super::tally::Recorder;
 use super::{LoadHistory, Verified, VerifyReport};
-use crate::build::{Intake, Resources, sort_some_rows};
-use crate::hbase::{Cluster, REPLY_BYTES, Turn};
+use crate::build::{InputStats, Resources, sort_some_rows};
+use crate::hbase::{Cluster, REPLY_BYTES, TableLock};
 use crate::job::Job;
 use crate::load::check_may_verify;
 use crate::size::MIB;
-use crate::storage::{JsonLines, Place, Storage};
+use crate::storage::{FsPath, JsonLines, Storage};
 use crate::{Error, Fault, Progress, Result, Unit};
 
 /// Each region that is being read holds a window of the sorted source, and replies.
@@ -35,9 +35,9 @@ pub struct LiveOptions {
     pub whole_table: bool,
     pub repair: Repair,
     /// Whether a repair waits for loads into the same tables.
-    pub takes_turns: bool,
+    pub takes_locks: bool,
     /// A new file for the differences, should there be any.
-    pub differences: Place,
+    pub differences: FsPath,
     pub history: LoadHistory,
 }
 
@@ -79,13 +79,13 @@ pub fn verify_tables(
         sorted.find_all_losers(progress).map(|()| sorted)
     })?;
 
-    let turns = if repairs && options.takes_turns { take_turns(job, clusters)? } else { Vec::new() };
+    let locks = if repairs && options.takes_locks { lock_tables(job, clusters)? } else { Vec::new() };
     let unmatched = Mutex::new(if share < 1.0 { Unmatched::Unknown } else { Unmatched::default() });
     // A repaired entry may be replicated, so a repair first learns which rows differ on any cluster.
     let middle = if repairs { 1 } else { job.tables.len() };
     for numbers in [0..middle, middle..job.tables.len()].into_iter().filter(|numbers| !numbers.is_empty()) {
         for (cluster, place) in clusters.iter().zip(&mut places).filter(|(_, place)| place.error.is_none()) {
-            let records = sorted.intake.records[numbers.clone()].iter().sum();
+            let records = sorted.input_stats.records[numbers.clone()].iter().sum();
             progress.begin(&format!("verifying {}", cluster.name), records, Unit::Rows);
             let check = |number: usize| {
                 let name = &job.tables[number].name;
@@ -95,10 +95,10 @@ pub fn verify_tables(
                     sorted: &sorted,
                     table: cluster.table(name),
                     on_all_clusters: clusters.iter().map(|cluster| cluster.table(name)).collect(),
-                    ledger: Ledger::new(job, number, &cluster.name, &log),
+                    recorder: Recorder::new(job, number, &cluster.name, &log),
                     kept: options.history.kept.get(&cluster.name).and_then(|tables| tables.get(number)),
                     unmatched: &unmatched,
-                    turns: &turns,
+                    locks: &locks,
                     regions_at_once,
                     reply_bytes: for_replies / regions_at_once / 4,
                     options,
@@ -113,7 +113,7 @@ pub fn verify_tables(
             }
         }
     }
-    Ok(VerifyReport { places, rejected: sorted.intake.rejected, differences: log.close()? })
+    Ok(VerifyReport { places, rejected: sorted.input_stats.rejected, differences: log.close()? })
 }
 
 /// Of the rows that pass the predicate.
@@ -128,16 +128,16 @@ fn sampled_share(
     let mut rows = job.source.rows();
     if job.source.options.filter.is_some() {
         progress.begin("counting", rows, Unit::Rows);
-        rows = Intake::count(job, false, storage, resources, &WithinStage(progress))?.matched;
+        rows = InputStats::count(job, false, storage, resources, &WithinStage(progress))?.matched;
     }
     Ok(wanted.max(MIN_SAMPLE) as f64 / rows.max(1) as f64)
 }
 
 /// In the order in which loads take them.
-fn take_turns<'c>(job: &Job, clusters: &[&'c Cluster]) -> Result<Vec<Turn<'c>>> {
+fn lock_tables<'c>(job: &Job, clusters: &[&'c Cluster]) -> Result<Vec<TableLock<'c>>> {
     let by_id: std::collections::BTreeMap<&str, &Cluster> =
         clusters.iter().map(|cluster| Ok((cluster.id()?, *cluster))).collect::<Result<_>>()?;
     let mut names: Vec<_> = job.tables.iter().map(|table| &table.name).collect();
     names.sort_by_key(|name| name.parts());
-    by_id.into_values().flat_map(|cluster| names.iter().map(move |name| cluster.take_turn(name))).collect()
+    by_id.into_values().flat_map(|cluster| names.iter().map(move |name| cluster.lock_table(name))).collect()
 }

@@ -2,8 +2,8 @@
 
 mod extra;
 mod live;
+mod membership;
 mod offline;
-mod placement;
 mod table_check;
 mod tally;
 
@@ -16,13 +16,13 @@ pub use live::{LiveOptions, Repair, verify_tables};
 pub use offline::verify_build;
 
 use crate::job::{Job, TableName};
-use crate::{Binary, Error};
+use crate::{Error, EscapedBytes};
 
 /// What a receipt knows of the loads of a job's rows.
 #[derive(Default)]
 pub struct LoadHistory {
     /// By cluster name, for each table: the keys that `--on-existing keep` left as they were.
-    pub(crate) kept: BTreeMap<String, Vec<BTreeSet<Binary>>>,
+    pub(crate) kept: BTreeMap<String, Vec<BTreeSet<EscapedBytes>>>,
     pub(crate) earlier: Vec<EarlierLoad>,
     /// Whether another job loads the same partitions into the table, so that they do not show whose a row is.
     pub(crate) is_shared: bool,
@@ -65,9 +65,9 @@ pub struct TableVerdict {
     pub leftovers: u64,
     /// Those that have such a load's timestamp, and do not show whose they are.
     pub possible_leftovers: u64,
-    /// Of the five above, how many were mended.
+    /// Of the five above, how many were fixed.
     pub repaired: u64,
-    /// Of the mended rows' cells, those that took a higher timestamp than the job's.
+    /// Of the fixed rows' cells, those that took a higher timestamp than the job's.
     pub cells_restamped: u64,
     /// Rows that differ because their load was told to keep them.
     pub kept: u64,

@@ -8,18 +8,18 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::tally::{Ledger, Surplus, Tally};
+use super::tally::{Recorder, Surplus, Tally};
 use super::{Verified, VerifyReport};
 use crate::artifact::{MANIFEST, Manifest, open_hfile};
-use crate::build::{Intake, Resources, sort_some_rows};
+use crate::build::{InputStats, Resources, sort_some_rows};
 use crate::mapping::Mapping;
 use crate::regions::{KeyRange, KeySearch};
 use crate::row::{Row, RowDigest, RowStream};
 use crate::sort::Record;
 use crate::source::{Reader, Sampling};
-use crate::storage::{JsonLines, Place, Storage};
+use crate::storage::{FsPath, JsonLines, Storage};
 use crate::stored::zip_streams;
-use crate::{Binary, Error, Progress, Result, Unit, lock};
+use crate::{Error, EscapedBytes, Progress, Result, Unit, lock};
 
 /// More ranges would sort fewer rows, and take more memory on each thread.
 const MAX_RANGES: u64 = 16_384;
@@ -28,7 +28,7 @@ const MAX_RANGES: u64 = 16_384;
 #[derive(Default)]
 struct Ranges {
     /// Where each range starts; the first at the empty key.
-    starts: Vec<Binary>,
+    starts: Vec<EscapedBytes>,
     /// Of the rows in each.
     summaries: Vec<(RowDigest, Tally)>,
 }
@@ -41,8 +41,8 @@ impl Ranges {
 
 /// `differences` is a new file for them, should there be any.
 pub fn verify_build(
-    build: &Place,
-    differences: &Place,
+    build: &FsPath,
+    differences: &FsPath,
     storage: &Storage,
     resources: &Resources,
     progress: &dyn Progress,
@@ -52,14 +52,14 @@ pub fn verify_build(
     manifest.check_sizes(build)?;
     check_no_other_files(build, &manifest)?;
     job.source.check_unchanged(storage, progress)?;
-    let ledgers: Vec<Ledger> = (0..job.tables.len()).map(|table| Ledger::new(job, table, &name, &log)).collect();
+    let recorders: Vec<Recorder> = (0..job.tables.len()).map(|table| Recorder::new(job, table, &name, &log)).collect();
 
     let tables = resources.run(|| {
         progress.begin("reading the build", manifest.tables.iter().map(|table| table.rows.written).sum(), Unit::Rows);
-        let ranges: Vec<Ranges> = ledgers
+        let ranges: Vec<Ranges> = recorders
             .iter()
             .enumerate()
-            .map(|(table, ledger)| read_table(build, &manifest, table, ledger, progress))
+            .map(|(table, recorder)| read_table(build, &manifest, table, recorder, progress))
             .collect::<Result<_>>()?;
         let searches: Vec<KeySearch> = ranges.iter().map(|ranges| KeySearch::new(&ranges.starts[1..])).collect();
         let (in_source, counts_hold) = digest_source(&manifest, &searches, storage, resources, progress)?;
@@ -67,7 +67,7 @@ pub fn verify_build(
         let has_other_digest = |table: usize, range: usize| ranges[table].summaries[range].0 != in_source[table][range];
         // The source's digests include the index entries of duplicates that lose, so they would pass a build that kept them.
         let may_have_losers =
-            job.has_losers_to_unindex() && (0..ranges[0].starts.len()).any(|range| has_other_digest(0, range));
+            job.index_depends_on_dedup() && (0..ranges[0].starts.len()).any(|range| has_other_digest(0, range));
         let differs = |table: usize, range: usize| has_other_digest(table, range) || (table > 0 && may_have_losers);
         let any_differs =
             (0..ranges.len()).any(|table| (0..ranges[table].starts.len()).any(|range| differs(table, range)));
@@ -76,9 +76,9 @@ pub fn verify_build(
             any_differs.then(|| sort_some_rows(job, Some(&is_wanted), storage, resources, progress)).transpose()?;
 
         sorted.iter().try_for_each(|sorted| sorted.find_all_losers(progress))?;
-        let verify_table = |(table, ledger): (usize, &Ledger)| {
+        let verify_table = |(table, recorder): (usize, &Recorder)| {
             let (ranges, numbers): (_, Vec<usize>) = (&ranges[table], (0..ranges[table].starts.len()).collect());
-            let mut tally = ledger.tally();
+            let mut tally = recorder.tally();
             for run in numbers.chunk_by(|&a, &b| differs(table, a) == differs(table, b)) {
                 let Some(sorted) = sorted.as_ref().filter(|_| differs(table, run[0])) else {
                     tally = run.iter().map(|&range| ranges.summaries[range].1.clone()).fold(tally, Tally::merge);
@@ -87,7 +87,7 @@ pub fn verify_build(
                 let span = ranges.span(run[0], run[run.len() - 1]);
                 let mut expected = sorted.rows(table, &span, progress)?.keeping_a_digest();
                 zip_streams(&mut expected, &mut manifest.rows(build, table, &span), |expected, stored| {
-                    compare(ledger, &mut tally, expected, stored)
+                    compare(recorder, &mut tally, expected, stored)
                 })?;
                 if expected.digest() != run.iter().map(|&range| in_source[table][range]).sum() {
                     return Err(Error::export(
@@ -96,9 +96,9 @@ pub fn verify_build(
                     ));
                 }
             }
-            Ok(ledger.verdict(tally, true))
+            Ok(recorder.verdict(tally, true))
         };
-        let tables = ledgers.iter().enumerate().map(verify_table).collect::<Result<Vec<_>>>()?;
+        let tables = recorders.iter().enumerate().map(verify_table).collect::<Result<Vec<_>>>()?;
         let explained = tables.iter().any(|table| table.differences() > 0);
         let as_listed = tables.iter().zip(&manifest.tables).all(|(found, listed)| found.matched == listed.rows.written);
         if explained || (counts_hold && as_listed) {
@@ -107,20 +107,20 @@ pub fn verify_build(
             Err(Error::damaged(build.join(MANIFEST), "its counts or totals are not those of the source"))
         }
     })?;
-    drop(ledgers);
+    drop(recorders);
     let rejected = manifest.tables[0].rows.rejected;
     Ok(VerifyReport { places: vec![Verified { name, tables, error: None }], rejected, differences: log.close()? })
 }
 
 /// In a build, unlike in a table, the timestamp and the partition columns must be right too.
-fn compare(ledger: &Ledger, tally: &mut Tally, expected: Option<Row>, stored: Option<Row>) -> Result<()> {
+fn compare(recorder: &Recorder, tally: &mut Tally, expected: Option<Row>, stored: Option<Row>) -> Result<()> {
     let Some(expected) = expected else {
-        return stored.map_or(Ok(()), |stored| ledger.surplus(tally, stored, Surplus::Extra));
+        return stored.map_or(Ok(()), |stored| recorder.surplus(tally, stored, Surplus::Extra));
     };
-    if ledger.compare(tally, expected, stored, false)?.is_match() && stored != Some(expected) {
+    if recorder.compare(tally, expected, stored, false)?.is_match() && stored != Some(expected) {
         tally.matched -= 1;
         let times = json!({ "source": expected.timestamp(), "stored": stored.map(Row::timestamp) });
-        ledger.different(
+        recorder.different(
             tally,
             expected,
             [("the timestamp or a partition column".into(), times)].into_iter().collect(),
@@ -130,7 +130,7 @@ fn compare(ledger: &Ledger, tally: &mut Tally, expected: Option<Row>, stored: Op
 }
 
 /// `completebulkload` would load any file that lies there.
-fn check_no_other_files(build: &Place, manifest: &Manifest) -> Result<()> {
+fn check_no_other_files(build: &FsPath, manifest: &Manifest) -> Result<()> {
     let listed: std::collections::HashSet<String> =
         manifest.files().map(|(folder, file)| build.join(&folder).join(&file.name).to_string()).collect();
     match crate::inspect::list_hfiles(build)?.iter().find(|place| {
@@ -142,10 +142,10 @@ fn check_no_other_files(build: &Place, manifest: &Manifest) -> Result<()> {
 }
 
 fn read_table(
-    build: &Place,
+    build: &FsPath,
     manifest: &Manifest,
     table: usize,
-    ledger: &Ledger,
+    recorder: &Recorder,
     progress: &dyn Progress,
 ) -> Result<Ranges> {
     let built = &manifest.tables[table];
@@ -154,7 +154,7 @@ fn read_table(
     // Parts that cut no file, so that one pass both checks the files and reads their rows.
     let mut spans: Vec<_> = files.iter().map(|(_, file)| (&file.first_row, &file.last_row)).collect();
     spans.sort();
-    let (mut starts, mut reached) = (vec![Binary::default()], None);
+    let (mut starts, mut reached) = (vec![EscapedBytes::default()], None);
     for (first, last) in spans {
         starts.extend(reached.is_some_and(|reached| first > reached).then(|| first.clone()));
         reached = reached.max(Some(last));
@@ -165,18 +165,20 @@ fn read_table(
         let span = parts.span(part, part);
         let mut ranges = Ranges { starts: vec![span.start.clone()], summaries: Vec::new() };
         let (mut rows, mut digest, mut tally) =
-            (manifest.rows(build, table, &span).checking_files(), RowDigest::default(), ledger.tally());
+            (manifest.rows(build, table, &span).checking_files(), RowDigest::default(), recorder.tally());
         while let Some(batch) = rows.next_batch()? {
             progress.check_interrupt()?;
             progress.advance(batch.len() as u64);
             for row in batch {
                 if tally.matched == rows_per_range {
-                    ranges.starts.push(Binary(row.key.into()));
-                    ranges.summaries.push((std::mem::take(&mut digest), std::mem::replace(&mut tally, ledger.tally())));
+                    ranges.starts.push(EscapedBytes(row.key.into()));
+                    ranges
+                        .summaries
+                        .push((std::mem::take(&mut digest), std::mem::replace(&mut tally, recorder.tally())));
                 }
                 digest.add(row);
                 tally.matched += 1;
-                ledger.add_up(&mut tally, 1, row);
+                recorder.add_up(&mut tally, 1, row);
             }
         }
         ranges.summaries.push((digest, tally));
@@ -216,41 +218,41 @@ fn digest_source(
     progress: &dyn Progress,
 ) -> Result<(Vec<Vec<RowDigest>>, bool)> {
     let (job, mapping) = (&manifest.job, Mapping::new(&manifest.job)?);
-    let intake = Intake::new(job, &mapping);
-    let columns: Vec<usize> = mapping.columns.iter().copied().chain(intake.totals.columns()).collect();
+    let input_stats = InputStats::new(job, &mapping);
+    let columns: Vec<usize> = mapping.columns.iter().copied().chain(input_stats.totals.columns()).collect();
     let mut reader = Reader::new(&job.source, storage, &columns, Sampling::All)?;
     reader.fit(resources)?;
 
     progress.begin("reading the source", job.source.rows(), Unit::Rows);
     let empty = (
         searches.iter().map(|search| vec![RowDigest::default(); search.regions()]).collect::<Vec<_>>(),
-        intake,
+        input_stats,
         Vec::new(),
     );
     let threads: Vec<Mutex<_>> = (0..rayon::current_num_threads()).map(|_| Mutex::new(empty.clone())).collect();
     reader.for_each(progress, |batch| {
-        let (digests, intake, packed) = &mut *lock(&threads[rayon::current_thread_index().unwrap_or(0)]);
+        let (digests, input_stats, packed) = &mut *lock(&threads[rayon::current_thread_index().unwrap_or(0)]);
         packed.clear();
         mapping.pack(batch, &mapping.map(batch), packed)?;
         for record in Record::all(packed) {
             let (table, row) = (usize::from(record.key()[0]), Row::of(record));
             digests[table][searches[table].region_of(row.key)].add(row);
         }
-        intake.add(batch);
+        input_stats.add(batch);
         progress.advance(batch.len as u64);
         Ok(true)
     })?;
 
-    let (mut digests, mut intake, _) = empty;
+    let (mut digests, mut input_stats, _) = empty;
     for (more_digests, more, _) in threads.iter().map(|thread| lock(thread).clone()) {
         digests
             .iter_mut()
             .flatten()
             .zip(more_digests.iter().flatten())
             .for_each(|(sum, more)| *sum = [*sum, *more].into_iter().sum());
-        intake.merge(&more);
+        input_stats.merge(&more);
     }
     let (counts, good) = (manifest.tables[0].rows, digests[0].iter().map(|digest| digest.rows).sum::<u64>());
-    let counts_hold = (counts.written + counts.duplicates, counts.rejected) == (good, intake.matched - good);
-    Ok((digests, counts_hold && intake.totals.checked(job, intake.matched)? == manifest.totals))
+    let counts_hold = (counts.written + counts.duplicates, counts.rejected) == (good, input_stats.matched - good);
+    Ok((digests, counts_hold && input_stats.totals.checked(job, input_stats.matched)? == manifest.totals))
 }

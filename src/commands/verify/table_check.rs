@@ -4,23 +4,23 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Mutex;
 
 use super::extra::Extras;
-use super::tally::{Ledger, Tally, key_digest};
+use super::tally::{Recorder, Tally, key_digest};
 use super::{EarlierLoad, LiveOptions, Repair, TableVerdict};
 use crate::build::SortedRows;
-use crate::hbase::{TableClient, Turn};
+use crate::hbase::{TableClient, TableLock};
 use crate::job::Job;
 use crate::row::{Row, RowBuf, RowStream};
 use crate::stored::{Comparison, Lookup, TableScan, Verdict, fill_in, overwrite, zip_streams};
 
 use crate::regions::KeyRange;
-use crate::{Binary, Error, Progress, Result, Silent, in_parallel, lock};
+use crate::{Error, EscapedBytes, Progress, Result, Silent, in_parallel, lock};
 
 const REPAIR_BATCH: usize = 1000;
 const MAX_UNMATCHED: usize = 1_000_000;
 
 /// The keys of the main table's rows that still differ after their repair, and so must get no index entry.
 pub(super) enum Unmatched {
-    Keys(HashSet<Binary>),
+    Keys(HashSet<EscapedBytes>),
     /// Not all rows were checked, or too many differ.
     Unknown,
 }
@@ -32,7 +32,7 @@ impl Default for Unmatched {
 }
 
 impl Unmatched {
-    fn extend(&mut self, more: impl IntoIterator<Item = Binary>) {
+    fn extend(&mut self, more: impl IntoIterator<Item = EscapedBytes>) {
         if let Self::Keys(keys) = self {
             keys.extend(more);
             if keys.len() > MAX_UNMATCHED {
@@ -53,10 +53,10 @@ pub(super) struct TableCheck<'a> {
     pub table: TableClient<'a>,
     /// The table on every cluster, since Puts may be replicated.
     pub on_all_clusters: Vec<TableClient<'a>>,
-    pub ledger: Ledger<'a>,
-    pub kept: Option<&'a BTreeSet<Binary>>,
+    pub recorder: Recorder<'a>,
+    pub kept: Option<&'a BTreeSet<EscapedBytes>>,
     pub unmatched: &'a Mutex<Unmatched>,
-    pub turns: &'a [Turn<'a>],
+    pub locks: &'a [TableLock<'a>],
     pub regions_at_once: usize,
     pub reply_bytes: usize,
     pub options: &'a LiveOptions,
@@ -67,13 +67,13 @@ impl TableCheck<'_> {
     pub fn run(&self) -> Result<TableVerdict> {
         let (regions, width) = self.table.regions_across_servers()?;
         let width = width.min(self.regions_at_once).min(self.sorted.max_ranges_at_once());
-        let extras = self.options.whole_table.then(|| self.extras(None, &self.ledger.comparison));
+        let extras = self.options.whole_table.then(|| self.extras(None, &self.recorder.comparison));
         let outcomes = in_parallel(&regions, width, |region| self.check_region(&region.range, extras.as_ref()))?;
-        if outcomes.iter().map(|(_, records)| records).sum::<u64>() != self.sorted.intake.records[self.number] {
+        if outcomes.iter().map(|(_, records)| records).sum::<u64>() != self.sorted.input_stats.records[self.number] {
             let problem = "the sort did not give back as many rows as it was given. This is a bug in hfilegen";
             return Err(Error::export(&self.table.name, problem));
         }
-        let mut tally = outcomes.into_iter().map(|(tally, _)| tally).fold(self.ledger.tally(), Tally::merge);
+        let mut tally = outcomes.into_iter().map(|(tally, _)| tally).fold(self.recorder.tally(), Tally::merge);
 
         let keys = key_digest(tally.key_sum);
         for earlier in self.options.history.earlier.iter().filter(|_| self.options.sample.is_none()) {
@@ -83,7 +83,7 @@ impl TableCheck<'_> {
             // The main table's rows may have had other families, and an empty export gives no cells to go by.
             let has_cells = self.number > 0 && !self.job.source.files.is_empty();
             let in_earlier =
-                earlier.job.tables.iter().position(|table| table.name == self.ledger.comparison.table.name);
+                earlier.job.tables.iter().position(|table| table.name == self.recorder.comparison.table.name);
             let (job, number) =
                 in_earlier.filter(|_| !has_cells).map_or((self.job, self.number), |number| (&earlier.job, number));
             if !is_needless {
@@ -95,31 +95,32 @@ impl TableCheck<'_> {
                 tally = found.into_iter().fold(tally, Tally::merge);
             }
         }
-        Ok(self.ledger.verdict(tally, self.options.whole_table))
+        Ok(self.recorder.verdict(tally, self.options.whole_table))
     }
 
     fn extras<'s>(&'s self, earlier: Option<&'s EarlierLoad>, entries: &'s Comparison) -> Extras<'s> {
-        Extras::new(self.job, earlier, &self.table, &self.ledger, entries, self.options)
+        Extras::new(self.job, earlier, &self.table, &self.recorder, entries, self.options)
     }
 
     /// Also gives how many of the source's rows it took, duplicates included.
     fn check_region(&self, range: &KeyRange, extras: Option<&Extras>) -> Result<(Tally, u64)> {
-        let (comparison, mut tally, mut to_write) = (&self.ledger.comparison, self.ledger.tally(), Vec::new());
-        let mut expected = self.sorted.rows(self.number, range, self.progress)?.one_of(self.regions_at_once);
+        let (comparison, mut tally, mut to_write) = (&self.recorder.comparison, self.recorder.tally(), Vec::new());
+        let mut expected = self.sorted.rows(self.number, range, self.progress)?.with_memory_share(self.regions_at_once);
         let mut compare = |tally: &mut Tally, row: Row, stored: Option<Row>| {
             let is_kept = self.kept.is_some_and(|kept| kept.contains(row.key));
-            let needs = match self.ledger.compare(tally, row, stored, is_kept)? {
+            let needs = match self.recorder.compare(tally, row, stored, is_kept)? {
                 Verdict::Equal | Verdict::Same => return Ok(()),
                 Verdict::Missing | Verdict::Incomplete(_) => Repair::Missing,
                 Verdict::Different(_) => Repair::All,
             };
             // A Put may be replicated to a cluster that kept the row.
-            let is_kept_on =
-                |tables: &Vec<BTreeSet<Binary>>| tables.get(self.number).is_some_and(|kept| kept.contains(row.key));
+            let is_kept_on = |tables: &Vec<BTreeSet<EscapedBytes>>| {
+                tables.get(self.number).is_some_and(|kept| kept.contains(row.key))
+            };
             if self.options.repair >= needs && !self.options.history.kept.values().any(is_kept_on) {
                 to_write.push(RowBuf::from(row));
             } else {
-                self.leave([Binary(row.key.into())]);
+                self.leave([EscapedBytes(row.key.into())]);
             }
             if to_write.len() < REPAIR_BATCH { Ok(()) } else { self.write(&mut to_write, tally) }
         };
@@ -155,12 +156,12 @@ impl TableCheck<'_> {
         extras: &Extras,
         range: &KeyRange,
     ) -> Result<Tally> {
-        let (mut tally, mut pending) = (self.ledger.tally(), Vec::new());
+        let (mut tally, mut pending) = (self.recorder.tally(), Vec::new());
         let Some(times) = earlier.times.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else {
             return Ok(tally);
         };
         let mut scan = TableScan::new(&self.table, comparison, range.clone(), self.reply_bytes).within(times);
-        let mut expected = self.sorted.rows(self.number, range, &Silent)?.one_of(self.regions_at_once);
+        let mut expected = self.sorted.rows(self.number, range, &Silent)?.with_memory_share(self.regions_at_once);
         zip_streams(&mut expected, &mut scan, |row, stored| {
             self.progress.check_interrupt()?;
             stored.filter(|_| row.is_none()).map_or(Ok(()), |stored| extras.add(&mut tally, &mut pending, stored))
@@ -168,19 +169,19 @@ impl TableCheck<'_> {
         extras.flush(&mut tally, &mut pending).map(|()| tally)
     }
 
-    fn leave(&self, keys: impl IntoIterator<Item = Binary>) {
+    fn leave(&self, keys: impl IntoIterator<Item = EscapedBytes>) {
         if self.number == 0 && self.job.tables.len() > 1 && self.options.repair > Repair::Nothing {
             lock(self.unmatched).extend(keys);
         }
     }
 
     fn write(&self, rows: &mut Vec<RowBuf>, tally: &mut Tally) -> Result<()> {
-        let (comparison, mut rows) = (&self.ledger.comparison, std::mem::take(rows));
+        let (comparison, mut rows) = (&self.recorder.comparison, std::mem::take(rows));
         rows.retain(|row| comparison.pointer(row.row()).is_none_or(|key| !lock(self.unmatched).may_contain(key)));
         if rows.is_empty() {
             return Ok(());
         }
-        self.turns.iter().try_for_each(Turn::check)?;
+        self.locks.iter().try_for_each(TableLock::check)?;
         tally.repaired += rows.len() as u64;
         if self.options.repair == Repair::All {
             tally.cells_restamped += overwrite(&self.table, comparison, rows, true)?;

@@ -10,7 +10,7 @@ use crate::row::Row;
 use crate::storage::JsonLines;
 use crate::stored::{Comparison, Verdict};
 use crate::value::ColumnType;
-use crate::{Binary, Result};
+use crate::{EscapedBytes, Result};
 
 const DIFFERENCES_SHOWN: usize = 5;
 
@@ -28,7 +28,7 @@ pub(super) enum Surplus {
 }
 
 /// What all tallies of one table in one place share.
-pub(super) struct Ledger<'a> {
+pub(super) struct Recorder<'a> {
     pub comparison: Comparison<'a>,
     place: &'a str,
     log: &'a JsonLines,
@@ -49,7 +49,7 @@ pub(super) struct Tally {
     pub cells_restamped: u64,
     /// The sum of the hashes of the source's keys.
     pub key_sum: u128,
-    first: Vec<(Binary, String)>,
+    first: Vec<(EscapedBytes, String)>,
     /// For each decimal column: in the source, and stored.
     pub sums: Vec<[Sum; 2]>,
 }
@@ -82,7 +82,7 @@ impl Tally {
     }
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Recorder<'a> {
     pub fn new(job: &'a Job, table: usize, place: &'a str, log: &'a JsonLines) -> Self {
         let decimals = StoredColumn::all(job, table)
             .into_iter()
@@ -110,7 +110,8 @@ impl<'a> Ledger<'a> {
         match (&verdict, stored) {
             _ if is_kept && !verdict.is_match() => tally.kept += 1,
             (Verdict::Different(cells) | Verdict::Incomplete(cells), Some(stored)) => {
-                let value = |row: Row, at: usize| row.values().nth(at).flatten().map(|bytes| Binary(bytes.into()));
+                let value =
+                    |row: Row, at: usize| row.values().nth(at).flatten().map(|bytes| EscapedBytes(bytes.into()));
                 let both = |&at: &usize| {
                     (
                         self.comparison.cell_name(at),
@@ -150,7 +151,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn record(&self, tally: &mut Tally, row: Row, kind: &str, columns: serde_json::Map<String, Value>) -> Result<()> {
-        let key = Binary(row.key.into());
+        let key = EscapedBytes(row.key.into());
 
         if tally.first.len() < DIFFERENCES_SHOWN {
             let names = if columns.is_empty() {

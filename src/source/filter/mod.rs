@@ -1,4 +1,4 @@
-//! `--where`: a SQL predicate over rows, and over what is known of a partition's rows from its folder.
+//! `--where`: a SQL predicate over rows, and over what is known of a partition's rows from its directory.
 //!
 //! Both use one evaluation, which gives the set of truth values that are possible.
 //! For a row whose values can all be read, that is a single one.
@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use self::like::Like;
 use self::reading::Reading;
 use super::partition::Partition;
-use super::{Export, ScanOptions};
+use super::{Dataset, ScanOptions};
 use crate::Result;
 use crate::value::{Column, ColumnType, RowFaults, Scalar, Zone};
 
@@ -62,12 +62,12 @@ pub(crate) struct Filter {
 }
 
 impl Filter {
-    pub fn for_rows(export: &Export) -> Result<Option<Self>> {
+    pub fn for_rows(export: &Dataset) -> Result<Option<Self>> {
         export.options.filter.as_ref().map(|sql| Self::of_sql(export, sql)).transpose()
     }
 
     /// Another predicate than the export's own, over the same columns.
-    pub fn of_sql(export: &Export, sql: &str) -> Result<Self> {
+    pub fn of_sql(export: &Dataset, sql: &str) -> Result<Self> {
         let lookup = |name: &str| export.column(name).map(|at| Some((at, export.columns[at].kind)));
         bind::bind(&ScanOptions { filter: Some(sql.into()), ..export.options.clone() }, Some(export.zone()), &lookup)
     }

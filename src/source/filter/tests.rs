@@ -11,7 +11,7 @@ const COLUMNS: [(&str, &str, [Option<&str>; 4]); 5] = [
 fn filter(sql: &str) -> Result<Filter> {
     let vars = [("v".into(), "x' OR '1'='1".into())].into();
     let options = ScanOptions { filter: Some(sql.into()), vars, ..Default::default() };
-    let export = Export::of_columns(options, COLUMNS.map(|(name, kind, _)| (name.into(), kind.parse().unwrap())));
+    let export = Dataset::of_columns(options, COLUMNS.map(|(name, kind, _)| (name.into(), kind.parse().unwrap())));
     Ok(Filter::for_rows(&export)?.unwrap())
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::formats::HOW_TO_EXPORT;
 use super::{Folder, Found, Listing, SUCCESS, folder_of, upwards};
 use crate::source::partition::is_partition_folder;
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Result};
 
 /// The log of Structured Streaming's file sink.
@@ -43,7 +43,7 @@ pub(super) fn drop_uncommitted(listing: &mut Listing) -> Result<()> {
         let marks = transactions.get(folder_of(&found.place.to_string()));
         if let Some(fate) = marks.and_then(|marks| marks.rule_out(&found.entry.name)) {
             let problem = format!(
-                "by Databricks' marks in its folder, {fate}. Wait for the writer, then VACUUM the folder or \
+                "by Databricks' marks in its directory, {fate}. Wait for the writer, then VACUUM the directory or \
                 export the table anew"
             );
             return Err(Error::export(&found.place, problem));
@@ -52,7 +52,7 @@ pub(super) fn drop_uncommitted(listing: &mut Listing) -> Result<()> {
     Ok(())
 }
 
-/// What another writer has added to a sink's folder is part of the table for Hive, and not for Spark.
+/// What another writer has added to a sink's directory is part of the table for Hive, and not for Spark.
 fn refuse_other_writer(listing: &Listing, orphan: &Found) -> Result<()> {
     let url = orphan.place.to_string();
     let mut marks = upwards(&url).filter_map(|above| listing.folders.get(above)).flat_map(|folder| &folder.hidden);
@@ -69,13 +69,13 @@ fn refuse_other_writer(listing: &Listing, orphan: &Found) -> Result<()> {
 
 #[derive(Deserialize)]
 struct SinkFile {
-    /// A URL, from where the folder was when it was written.
+    /// A URL, from where the directory was when it was written.
     path: String,
     action: String,
 }
 
 /// The files of the log that count: the last `N.compact`, which holds all before it, and each batch since.
-fn spark_batches(log: &Place) -> Result<Vec<Place>> {
+fn spark_batches(log: &FsPath) -> Result<Vec<FsPath>> {
     let numbered = |name: String| Some((name.trim_end_matches(".compact").parse::<u64>().ok()?, name));
     let mut batches: Vec<_> = log.list()?.into_iter().filter_map(|entry| numbered(entry.name)).collect();
     batches.sort();
@@ -87,7 +87,7 @@ fn spark_batches(log: &Place) -> Result<Vec<Place>> {
     }
 }
 
-/// The names of the listed files that the log has. They hold a UUID, so they still tell once the folder has moved.
+/// The names of the listed files that the log has. They hold a UUID, so they still tell once the directory has moved.
 fn committed_by_spark(listing: &Listing, sink: &Folder) -> Result<HashSet<String>> {
     let partition_levels = |folder: &str| folder.rsplit('/').take_while(|name| is_partition_folder(name)).count();
     let listed: HashSet<&String> = listing.files.iter().map(|found| &found.entry.name).collect();
@@ -122,7 +122,7 @@ struct Commit {
     removed: Vec<String>,
 }
 
-/// What Databricks' marks say of the files in one folder.
+/// What Databricks' marks say of the files in one directory.
 #[derive(Default)]
 struct Transactions {
     /// By id, the files that each has added; `None` until it commits.

@@ -1,32 +1,32 @@
 //! Table formats whose files also hold deleted and replaced rows.
 
-use crate::storage::{Entry, Place};
+use crate::storage::{Entry, FsPath};
 use crate::{Error, Result};
 
 pub(super) const HOW_TO_EXPORT: &str =
     "Export it first, as with INSERT OVERWRITE DIRECTORY '...' STORED AS PARQUET SELECT ...";
 
-/// The names in a table's top folder that tell its format.
+/// The names in a table's top directory that tell its format.
 pub(super) const MARKS: [&str; 6] = ["_delta_log", ".hoodie", "metadata", "schema", "snapshot", "manifest"];
 
-pub(in crate::source) fn not_a_plain_table(place: &Place, format: &str) -> Error {
+pub(in crate::source) fn not_a_plain_table(place: &FsPath, format: &str) -> Error {
     Error::export(place, format!("this is {format}, whose files also hold deleted and replaced rows. {HOW_TO_EXPORT}"))
 }
 
-/// Whether a format keeps its files in a folder of this name: Iceberg, Paimon, or Hive ACID.
+/// Whether a format keeps its files in a directory of this name: Iceberg, Paimon, or Hive ACID.
 pub(super) fn is_inner_folder(name: &str) -> bool {
     name == "data" || name.starts_with("bucket-") || is_acid_folder(name)
 }
 
 fn is_acid_folder(name: &str) -> bool {
     let numbers = ["base_", "delta_", "delete_delta_"].iter().find_map(|prefix| name.strip_prefix(prefix));
-    // A write id has seven digits; `delta_20240115` is someone's own folder.
+    // A write id has seven digits; `delta_20240115` is someone's own directory.
     numbers
         .is_some_and(|numbers| numbers.split('_').next().is_some_and(|id| id.len() == 7 && id.parse::<u32>().is_ok()))
 }
 
 /// `entries` are those of `folder`.
-pub(super) fn refuse_tables(folder: &Place, entries: &[Entry]) -> Result<()> {
+pub(super) fn refuse_tables(folder: &FsPath, entries: &[Entry]) -> Result<()> {
     const ACID: &str = "a Hive ACID table";
     if is_acid_folder(folder.name()) {
         return Err(not_a_plain_table(folder, ACID));

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{Listing, MAX_DEPTH, SUCCESS, Wanted, folder_of, is_bookkeeping, upwards};
 use crate::source::partition::{is_partition_folder, partition_of};
-use crate::storage::{Entry, Place};
+use crate::storage::{Entry, FsPath};
 use crate::{Error, Progress, Result};
 
-/// Hadoop's committer, which ends a job by removing this folder and writing `_SUCCESS`.
+/// Hadoop's committer, which ends a job by removing this directory and writing `_SUCCESS`.
 pub(super) const TEMPORARY: &str = "_temporary";
 
 /// How the names start that Hive, Spark, Flink, Impala, HCatalog, S3A and DistCp use.
@@ -30,13 +30,13 @@ pub(super) fn is_staging(name: &str) -> bool {
     name == TEMPORARY || name.contains(".inprogress") || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// For each partition's path below the staging folder's parent, such as `/dt=1`, the time of its newest staged file.
+/// For each partition's path below the staging directory's parent, such as `/dt=1`, the time of its newest staged file.
 #[derive(Default)]
 struct Staged(BTreeMap<String, u64>);
 
 impl Staged {
-    fn add(&mut self, place: &Place, entry: &Entry, partition: &str, depth: usize) {
-        // A folder that is closed to us counts as a file of its own age.
+    fn add(&mut self, place: &FsPath, entry: &Entry, partition: &str, depth: usize) {
+        // A directory that is closed to us counts as a file of its own age.
         let entries = (entry.is_folder && depth < MAX_DEPTH).then(|| place.list().ok()).flatten();
         // On HDFS, a file that is still open may have no length yet. Hive leaves its row counts in `tmpstats`.
         let is_data = (entry.is_folder || entry.len > 0 || place.path().contains(TEMPORARY))
@@ -54,7 +54,7 @@ impl Staged {
     }
 }
 
-/// For each folder's URL, the time of the oldest visible file at any depth below it.
+/// For each directory's URL, the time of the oldest visible file at any depth below it.
 fn oldest_files(listing: &Listing) -> HashMap<String, u64> {
     let mut oldest = HashMap::new();
     for found in &listing.files {

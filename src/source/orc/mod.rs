@@ -158,7 +158,7 @@ impl Format for Tail {
         let zone =
             self.zone(&footer, request).or_else(|unknown| if times.is_empty() { Ok(None) } else { Err(unknown) })?;
         let likely_calendar = calendar_of_orc_zone(footer.writer_timezone());
-        let file = file.expecting(wanted.iter().map(|(_, range)| range.clone()).collect());
+        let file = file.prefetch(wanted.iter().map(|(_, range)| range.clone()).collect());
         let mut stripe = Stripe {
             tail: self,
             number,

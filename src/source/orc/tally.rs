@@ -1,4 +1,4 @@
-//! Holds what was decoded from a stripe against the counts and sums that its writer recorded.
+//! Compares what was decoded from a stripe with the counts and sums that its writer recorded.
 //! ORC has no checksums, so this is all that can notice a changed value.
 
 use orc_rust::proto::r#type::Kind;

@@ -167,7 +167,7 @@ impl Format for ParquetFile {
         let levels = parquet_to_arrow_field_levels(&schema, ProjectionMask::all(), Some(&fields))?;
 
         let shared = Arc::new(Shared {
-            file: file.expecting(chunks.iter().map(|chunk| chunk.start..chunk.start + chunk.packed_len).collect()),
+            file: file.prefetch(chunks.iter().map(|chunk| chunk.start..chunk.start + chunk.packed_len).collect()),
             habits: self.habits,
             batch_rows: request.batch_rows as u64,
             batch_bytes: request.batch_bytes,

@@ -1,12 +1,12 @@
-//! How a region server gets our files into HBase's own staging folder, and what can be in its way.
+//! How a region server gets our files into HBase's own staging directory, and what can be in its way.
 
 use crate::hbase::{Cluster, Refusal};
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Result};
 
 pub(super) enum Handover {
-    /// To this folder, from which we fetch back what a failed call leaves there.
-    Move(Place),
+    /// To this directory, from which we fetch back what a failed call leaves there.
+    Move(FsPath),
     /// HBase's files are on S3, viewfs or another file system that we cannot reach.
     Copy,
     /// HDFS moves nothing there, as into an encryption zone, for this reason.
@@ -14,8 +14,8 @@ pub(super) enum Handover {
 }
 
 impl Handover {
-    /// The server moves files as our user, so we try that with an empty folder in `ours`. `token` is the load's.
-    pub fn find(cluster: &Cluster, token: &str, ours: &Place) -> Result<Self> {
+    /// The server moves files as our user, so we try that with an empty directory in `ours`. `token` is the load's.
+    pub fn find(cluster: &Cluster, token: &str, ours: &FsPath) -> Result<Self> {
         let Some(folder) = cluster.storage.place(token).ok().filter(|folder| !folder.is_local() && !ours.is_local())
         else {
             return Ok(Self::Copy);
@@ -45,13 +45,13 @@ impl Handover {
 }
 
 /// Under quotas a server sizes each file as its own user, and calls it a quota's refusal if it cannot get at one.
-pub(super) fn with_closed_folders(mut error: Error, file: &Place) -> Error {
+pub(super) fn with_closed_folders(mut error: Error, file: &FsPath) -> Error {
     if let Error::Refused { cause: Refusal::SpaceQuota, problem, .. } = &mut error {
         let closed: Vec<String> =
-            file.ancestors().skip(1).filter(Place::is_closed).map(|folder| folder.to_string()).collect();
+            file.ancestors().skip(1).filter(FsPath::is_closed).map(|folder| folder.to_string()).collect();
         if !closed.is_empty() {
             *problem += &format!(
-                "\nUnder quotas, HBase's own user must be able to pass through the folders above the files: \
+                "\nUnder quotas, HBase's own user must be able to pass through the directories above the files: \
                 hdfs dfs -chmod go+x {}",
                 closed.join(" ")
             );

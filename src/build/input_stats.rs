@@ -12,7 +12,7 @@ use crate::storage::Storage;
 use crate::{Error, Progress, Result, lock};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Intake {
+pub(crate) struct InputStats {
     pub read: u64,
     /// Those that pass the predicate.
     pub matched: u64,
@@ -22,7 +22,7 @@ pub(crate) struct Intake {
     pub totals: Totals,
 }
 
-impl Intake {
+impl InputStats {
     pub fn new(job: &Job, mapping: &Mapping) -> Self {
         let totals = Totals::new(job, &mapping.columns);
         Self { read: 0, matched: 0, rejected: 0, records: vec![0; job.tables.len()], totals }

@@ -1,20 +1,20 @@
-//! Some regions of a table into files, in several lanes side by side.
+//! Some regions of a table into files, in several range writers side by side.
 //!
-//! Merging, judging and appending each have a part that only one thread can do. With a lane for each
-//! stretch of regions, the other threads have work meanwhile. Any thread still helps any lane.
+//! Merging, deduplicating and appending each have a part that only one thread can do. With a range writer for each
+//! stretch of regions, the other threads have work meanwhile. Any thread still helps any range writer.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::files::write_lane;
+use super::files::write_range;
 use super::{KeyCheck, RowSet, SortedRows, TablePart, share_of};
 use crate::regions::KeyRange;
 use crate::row::{Row, RowStream};
-use crate::storage::Place;
+use crate::storage::FsPath;
 use crate::{Error, Progress, Result};
 
 /// Each holds open files.
-const MAX_LANES: usize = 16;
+const MAX_RANGE_WRITERS: usize = 16;
 
 struct CheckedRows<'a, 'c>(&'a mut dyn RowStream, usize, Option<&'a mut (dyn KeyCheck + 'c)>);
 
@@ -26,7 +26,7 @@ impl RowStream for CheckedRows<'_, '_> {
     }
 }
 
-/// Stops all lanes once one has failed.
+/// Stops all range writers once one has failed.
 struct Together<'p>(&'p dyn Progress, AtomicBool);
 
 impl Progress for Together<'_> {
@@ -40,35 +40,48 @@ impl Progress for Together<'_> {
 }
 
 impl SortedRows<'_> {
-    /// Writes under the table's folder within `folder`, on the current thread pool.
+    /// Writes under the table's directory within `folder`, on the current thread pool.
     /// For a part of the main table, it also gives the rows that lost, if an index needs to know.
     pub(crate) fn write_regions(
         &self,
         table: usize,
         regions: Range<u64>,
-        folder: &Place,
+        folder: &FsPath,
         check: Option<&mut (dyn KeyCheck + '_)>,
         progress: &dyn Progress,
     ) -> Result<(TablePart, Option<RowSet>)> {
         let rules = &self.job.tables[table];
-        let write = |regions: Range<u64>, lanes, check: Option<&mut (dyn KeyCheck + '_)>, progress: &dyn Progress| {
-            let mut rows = self.rows(table, &KeyRange::of_regions(&rules.splits, &regions), progress)?.one_of(lanes);
-            let mut checked = CheckedRows(&mut rows, table, check);
-            let files = write_lane(self.job, table, &mut checked, &folder.join(&rules.name.folder()), lanes, progress)?;
-            let rows_per_region = files.rows_per_region[regions.start as usize..regions.end as usize].into();
-            Ok((TablePart { rows: rows.counts(), families: files.families, rows_per_region }, rows.into_losers()))
-        };
-        let lanes =
-            rayon::current_num_threads().min(MAX_LANES).min(regions.clone().count()).min(self.max_ranges_at_once());
-        if lanes < 2 || check.is_some() || (table == 0 && self.job.has_losers_to_unindex()) {
+        let write =
+            |regions: Range<u64>, range_writers, check: Option<&mut (dyn KeyCheck + '_)>, progress: &dyn Progress| {
+                let mut rows = self
+                    .rows(table, &KeyRange::of_regions(&rules.splits, &regions), progress)?
+                    .with_memory_share(range_writers);
+                let mut checked = CheckedRows(&mut rows, table, check);
+                let files = write_range(
+                    self.job,
+                    table,
+                    &mut checked,
+                    &folder.join(&rules.name.folder()),
+                    range_writers,
+                    progress,
+                )?;
+                let rows_per_region = files.rows_per_region[regions.start as usize..regions.end as usize].into();
+                Ok((TablePart { rows: rows.counts(), families: files.families, rows_per_region }, rows.into_losers()))
+            };
+        let range_writers = rayon::current_num_threads()
+            .min(MAX_RANGE_WRITERS)
+            .min(regions.clone().count())
+            .min(self.max_ranges_at_once());
+        if range_writers < 2 || check.is_some() || (table == 0 && self.job.index_depends_on_dedup()) {
             return write(regions, 1, check, progress);
         }
 
         self.find_losers(table, progress)?;
         let together = Together(progress, AtomicBool::new(false));
         let outcomes = rayon::broadcast(|thread| {
-            let outcome = (thread.index() < lanes)
-                .then(|| write(share_of(regions.clone(), thread.index(), lanes), lanes, None, &together));
+            let outcome = (thread.index() < range_writers).then(|| {
+                write(share_of(regions.clone(), thread.index(), range_writers), range_writers, None, &together)
+            });
             outcome.map(|outcome: Result<_>| outcome.inspect_err(|_| together.1.store(true, Relaxed)))
         });
         let mut outcomes: Vec<_> = outcomes.into_iter().flatten().collect();

@@ -10,20 +10,20 @@ use hfilegen_base::{Error, Result};
 use crate::{Access, Entry, FileSystem, NewFile, ReadAt};
 
 #[derive(Clone)]
-pub struct Place {
+pub struct FsPath {
     system: Arc<dyn FileSystem>,
     /// Absolute, with no slash at the end unless it is the root.
     path: String,
     access: Access,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for FsPath {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}{}", self.system.url(), self.path)
     }
 }
 
-impl Place {
+impl FsPath {
     pub(crate) fn new(system: Arc<dyn FileSystem>, path: String, access: Access) -> Self {
         Self { system, path, access }
     }
@@ -49,7 +49,7 @@ impl Place {
         Some(Self { path: if parent.is_empty() { "/" } else { parent }.into(), ..self.clone() })
     }
 
-    /// Another name in the same folder.
+    /// Another name in the same directory.
     pub fn beside(&self, name: &str) -> Self {
         self.parent().unwrap_or_else(|| self.clone()).join(name)
     }
@@ -73,7 +73,7 @@ impl Place {
         Ok(entries)
     }
 
-    /// Whether a folder can be published here: nothing is, or an empty folder.
+    /// Whether a directory can be published here: nothing is, or an empty directory.
     pub fn is_vacant(&self) -> Result<bool> {
         Ok(match self.entry()? {
             Some(entry) => entry.is_folder && self.list()?.is_empty(),
@@ -89,7 +89,7 @@ impl Place {
     pub fn stream(&self) -> Result<RangeReader> {
         let file = self.open()?;
         let whole = 0..file.size();
-        Ok(RangeReader::new(file.expecting(vec![whole]), 0, 1 << 20))
+        Ok(RangeReader::new(file.prefetch(vec![whole]), 0, 1 << 20))
     }
 
     pub fn read_all(&self) -> Result<Bytes> {
@@ -118,7 +118,7 @@ impl Place {
         self.access.file_mode()
     }
 
-    /// Gives the file these bytes at one stroke, and for good. `draft` is a name in its folder that nobody else uses now.
+    /// Gives the file these bytes at one stroke, and for good. `draft` is a name in its directory that nobody else uses now.
     pub fn replace_with(&self, bytes: &[u8], draft: &str) -> Result<()> {
         let draft = self.beside(draft);
         draft.remove()?;
@@ -132,7 +132,7 @@ impl Place {
         self.system.create_folder(&self.path, self.access.folder_mode()).map_err(self.failed("create"))
     }
 
-    /// Replaces a file or an empty folder, atomically.
+    /// Replaces a file or an empty directory, atomically.
     pub fn rename_to(&self, to: &Self) -> Result<()> {
         let Err(cause) = self.system.rename(&self.path, &to.path) else { return Ok(()) };
         // HDFS may have done it and lost only the reply.
@@ -150,7 +150,7 @@ impl Place {
         }
     }
 
-    /// Removes a folder, unless something is in it.
+    /// Removes a directory, unless something is in it.
     pub fn remove_if_empty(&self) -> Result<()> {
         if self.is_vacant()? { self.remove() } else { Ok(()) }
     }
@@ -160,17 +160,17 @@ impl Place {
         self.system.set_mode(&self.path, self.access.file_mode()).map_err(self.failed("restrict access to"))
     }
 
-    /// Whether HDFS keeps users outside its group from passing through this folder.
+    /// Whether HDFS keeps users outside its group from passing through this directory.
     pub fn is_closed(&self) -> bool {
         self.system.is_closed(&self.path)
     }
 
-    /// This place, and each folder above it.
+    /// This place, and each directory above it.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), Self::parent)
     }
 
-    /// Fails if HDFS says that we cannot make files in this folder, which must exist.
+    /// Fails if HDFS says that we cannot make files in this directory, which must exist.
     pub fn check_writable(&self) -> Result<()> {
         self.system.check_writable(&self.path).map_err(self.failed("write to"))
     }
@@ -189,7 +189,7 @@ impl Place {
         self.parent().map_or(Ok(()), |parent| parent.sync_folder())
     }
 
-    /// Makes a folder's entries survive a power cut.
+    /// Makes a directory's entries survive a power cut.
     pub fn sync_folder(&self) -> Result<()> {
         self.system.sync_folder(&self.path).map_err(self.failed("sync"))
     }

@@ -26,7 +26,7 @@ const SMALL_FILE: u64 = MIB as u64;
 /// What the user says of an export.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScanOptions {
-    /// Files, folders or globs.
+    /// Files, directories or globs.
     pub inputs: Vec<String>,
     /// A SQL predicate.
     pub filter: Option<String>,
@@ -37,14 +37,14 @@ pub struct ScanOptions {
     pub calendar: Option<Calendar>,
     /// The names of `_col0`, `_col1` and so on.
     pub column_names: Vec<String>,
-    /// Types to widen columns to, or to read partition folders as.
+    /// Types to widen columns to, or to read partition directories as.
     pub types: BTreeMap<String, ColumnType>,
     /// Whether a column that some files lack is NULL there.
     pub allow_missing_columns: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ExportFile {
+pub struct DatasetFile {
     pub url: String,
     pub len: u64,
     pub rows: u64,
@@ -55,7 +55,7 @@ pub struct ExportFile {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ExportColumn {
+pub struct DatasetColumn {
     /// In lower case, as in Hive.
     pub name: String,
     #[serde(rename = "type")]
@@ -69,15 +69,15 @@ pub struct ExportColumn {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Export {
+pub struct Dataset {
     pub options: ScanOptions,
-    pub files: Vec<ExportFile>,
-    pub columns: Vec<ExportColumn>,
+    pub files: Vec<DatasetFile>,
+    pub columns: Vec<DatasetColumn>,
     /// The option, or else the zone that all the files' writers recorded.
     pub zone: Option<Zone>,
     /// Files of zero bytes, which were skipped.
     pub empty_files: u64,
-    /// The files and folders that may hold rows and were not read, each as its URL and why.
+    /// The files and directories that may hold rows and were not read, each as its URL and why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<String>,
     /// How many files have data that no checksum covers. Format version 1 does not say.
@@ -130,7 +130,7 @@ fn content_digest(found: &Found) -> Result<u64> {
     Ok(if found.entry.len <= SMALL_FILE { xxh3_64(&found.place.read_all()?) } else { 0 })
 }
 
-impl Export {
+impl Dataset {
     pub fn scan(mut options: ScanOptions, storage: &Storage, progress: &dyn Progress) -> Result<Self> {
         options.inputs = storage.urls(&options.inputs)?;
         options.types = options.types.into_iter().map(|(name, kind)| (name.to_lowercase(), kind)).collect();
@@ -141,7 +141,7 @@ impl Export {
             types.extend(export.retyped_partitions()?.map(|column| (column.name.clone(), column.kind)));
             export = Self::scan_with(export.options, types, storage, progress)?;
         }
-        if let Some(ExportColumn { name, .. }) = export.retyped_partitions()?.next() {
+        if let Some(DatasetColumn { name, .. }) = export.retyped_partitions()?.next() {
             let problem =
                 format!("the files disagree on the type of the partition `{name}`. Give it with --type {name}=...");
             return Err(Error::setting("--where", problem));
@@ -183,7 +183,7 @@ impl Export {
     }
 
     /// The columns by which the predicate ruled out partitions under another type than the files then gave them.
-    fn retyped_partitions(&self) -> Result<impl Iterator<Item = &ExportColumn>> {
+    fn retyped_partitions(&self) -> Result<impl Iterator<Item = &DatasetColumn>> {
         let filter = self.options.filter.as_ref().map(|_| Filter::for_partitions(&self.options, &self.partition_types));
         let used: Vec<(String, ColumnType)> = filter.transpose()?.iter().flat_map(Filter::used_partitions).collect();
         Ok(self.columns.iter().filter(move |column| {
@@ -193,7 +193,7 @@ impl Export {
 
     fn check_partition_values(&self) -> Result<()> {
         for column in self.columns.iter().filter(|column| column.is_partition) {
-            let is_invalid = |file: &&ExportFile| {
+            let is_invalid = |file: &&DatasetFile| {
                 let text = file.partition.get(&column.name).cloned().flatten();
                 text.is_some_and(|text| Column::parse(column.kind, 1, &text, &self.zone()).is_none())
             };
@@ -229,7 +229,7 @@ impl Export {
         }
     }
 
-    /// Whether its files are gone or, if `in_part`, whole folders of them, with none of the rest written after `since`.
+    /// Whether its files are gone or, if `in_part`, whole directories of them, with none of the rest written after `since`.
     pub(crate) fn was_dropped(
         &self,
         in_part: bool,
@@ -251,7 +251,7 @@ impl Export {
         let folder = |url: &str| url.rsplit_once('/').unwrap_or_default().0.to_owned();
         let folders: HashSet<String> = left.keys().map(|url| folder(url)).collect();
         let (kept, gone): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| folders.contains(&folder(&file.url)));
-        let is_untouched = |file: &&ExportFile| {
+        let is_untouched = |file: &&DatasetFile| {
             left.get(&file.url).is_some_and(|entry| entry.len == file.len && entry.modified as i64 <= since)
         };
         Ok(!gone.is_empty()
@@ -289,16 +289,16 @@ impl Export {
 
     /// Where the row with this position in the whole export came from.
     pub(crate) fn origin(&self, mut ordinal: u64) -> Origin {
-        let is_here = |file: &&ExportFile| ordinal.checked_sub(file.rows).map(|rest| ordinal = rest).is_none();
+        let is_here = |file: &&DatasetFile| ordinal.checked_sub(file.rows).map(|rest| ordinal = rest).is_none();
         let file = self.files.iter().find(is_here).map(|file| file.url.clone()).unwrap_or_default();
         Origin { file, row: ordinal + 1 }
     }
 
     /// An export of no files with these columns, for values that do not come from files.
     pub fn of_columns(options: ScanOptions, columns: impl IntoIterator<Item = (String, ColumnType)>) -> Self {
-        let column = |(name, kind): (String, ColumnType)| ExportColumn {
+        let column = |(name, kind): (String, ColumnType)| DatasetColumn {
             kind: kind.as_read(),
-            ..ExportColumn::new(&name.to_lowercase())
+            ..DatasetColumn::new(&name.to_lowercase())
         };
         Self {
             zone: options.time_zone.clone(),
@@ -316,7 +316,7 @@ impl Export {
     }
 }
 
-impl ExportColumn {
+impl DatasetColumn {
     pub(super) fn new(name: &str) -> Self {
         Self { name: name.into(), kind: ColumnType::Void, is_partition: false, problem: None, decode_memory: 0 }
     }

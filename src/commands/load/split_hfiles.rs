@@ -10,7 +10,7 @@ use crate::build::write_table;
 use crate::job::Job;
 use crate::regions::KeyRange;
 use crate::row::{Row, RowStream};
-use crate::{Binary, Result};
+use crate::{EscapedBytes, Result};
 
 /// Rows less those that are left out.
 struct Without<'a>(FileRows<'a>, Option<Cursor<'a>>);
@@ -24,7 +24,12 @@ impl RowStream for Without<'_> {
 
 impl Rounds<'_> {
     /// Writes the rows of `files` again, by the same writer, into a file for each region.
-    pub fn recut(&self, files: Vec<Pending>, splits: &[Binary], checked: &Checked) -> Result<Vec<Pending>> {
+    pub fn split_hfiles(
+        &self,
+        files: Vec<Pending>,
+        splits: &[EscapedBytes],
+        checked: &Checked,
+    ) -> Result<Vec<Pending>> {
         let mut sources: BTreeMap<(usize, String), Vec<Pending>> = BTreeMap::new();
         files
             .into_iter()

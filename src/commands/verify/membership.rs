@@ -20,7 +20,7 @@ pub(super) enum Share {
 /// As a text cell has it; `None` is NULL.
 type Text = Option<Vec<u8>>;
 
-pub(super) struct Placement<'j> {
+pub(super) struct Membership<'j> {
     job: &'j Job,
     zone: Zone,
     stored: Vec<StoredColumn<'j>>,
@@ -33,7 +33,7 @@ pub(super) struct Placement<'j> {
     is_complete: bool,
 }
 
-impl<'j> Placement<'j> {
+impl<'j> Membership<'j> {
     pub fn new(job: &'j Job) -> Self {
         let (source, zone, stored) = (&job.source, job.source.zone(), StoredColumn::all(job, 0));
         let folders: HashSet<_> = source.files.iter().map(|file| &file.partition).collect();
@@ -50,7 +50,7 @@ impl<'j> Placement<'j> {
         let partition_columns =
             columns.iter().enumerate().map(|(at, column)| ((*column).clone(), values(at))).collect();
 
-        // A date may also be in a folder's plain name, or a file's.
+        // A date may also be in a directory's plain name, or a file's.
         let shows_date = |date: String| {
             let in_filter = |sql: &String| {
                 sql.contains(&date)

@@ -8,7 +8,7 @@ use zookeeper_client::{Acls, Client, CreateMode};
 use crate::Cluster;
 use crate::registry::ZooKeeper;
 
-pub struct Turn<'c> {
+pub struct TableLock<'c> {
     cluster: &'c Cluster<'c>,
     zookeeper: &'c ZooKeeper,
     session: Client,
@@ -17,8 +17,8 @@ pub struct Turn<'c> {
 
 impl Cluster<'_> {
     /// Waits for as long as another load has the table.
-    pub fn take_turn(&self, table: &TableName) -> Result<Turn<'_>> {
-        let problem = "loads take turns through ZooKeeper, and none is named. If nothing else loads this table now, use --no-lock";
+    pub fn lock_table(&self, table: &TableName) -> Result<TableLock<'_>> {
+        let problem = "loads lock their tables in ZooKeeper, and none is named. If nothing else loads this table now, use --no-lock";
         let zookeeper = self.zookeeper.as_ref().ok_or_else(|| Error::setting(&self.name, problem))?;
         // Outside HBase's own node, which a secure cluster closes to clients.
         let (folder, (namespace, name)) = (format!("/hfilegen{}", zookeeper.key.parent), table.parts());
@@ -44,7 +44,7 @@ impl Cluster<'_> {
                     })
                 })?;
                 if holder.1.ephemeral_owner == session.session_id().0 {
-                    return Ok(Turn { cluster: self, zookeeper, session, node });
+                    return Ok(TableLock { cluster: self, zookeeper, session, node });
                 }
                 if !std::mem::replace(&mut has_told, true) {
                     self.progress.warn(&format!(
@@ -59,7 +59,7 @@ impl Cluster<'_> {
     }
 }
 
-impl Turn<'_> {
+impl TableLock<'_> {
     /// Fails if ZooKeeper has given up on us, since another load may then have passed the check too.
     pub fn check(&self) -> Result<()> {
         let is_ours = || match self.session.state().is_terminated() {
@@ -77,7 +77,7 @@ impl Turn<'_> {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for TableLock<'_> {
     fn drop(&mut self) {
         // Otherwise it goes with the session, some seconds later.
         if !self.session.state().is_terminated() {

@@ -46,13 +46,17 @@ fn a_partition_enters_whole_or_not_at_all_when_the_build_is_killed() {
     let started = std::time::Instant::now();
     shell.run("hfilegen build big --rowkey '${k}' --key-registry timed --out out").ok();
     let whole = started.elapsed();
+    let mut killed_midway = 0;
     for round in 0..12 {
+        shell.run("rm -rf keys").ok();
         let mut build = shell
             .command(&format!("exec hfilegen build -q big {FLAGS} --out killed{round} >/dev/null"))
             .spawn()
             .unwrap();
         std::thread::sleep(whole.mul_f64(random.f64() * 1.1));
         build.kill().and_then(|()| build.wait()).unwrap();
+        killed_midway +=
+            shell.list("").iter().filter(|name| name.starts_with(&format!(".killed{round}.building"))).count();
         let conflicts = ["100000", "299999"].map(|key| {
             let probe = day(&shell, 9, &[key], &["other"]);
             let code = shell.run(&format!("rm -rf out; hfilegen build {probe} --out out")).code;
@@ -61,6 +65,7 @@ fn a_partition_enters_whole_or_not_at_all_when_the_build_is_killed() {
         });
         assert_eq!(conflicts, [i32::from(partitions(&shell).contains(&"big".into())); 2], "round {round}");
     }
+    assert!(killed_midway > 0);
 }
 
 #[test]

@@ -209,7 +209,12 @@ fn the_fixtures_are_what_hbase_writes() {
         }
         // The file info has the time of writing, and the encryption key is random.
         let stored = std::fs::read(fixture(&format!("hfiles/{name}"))).unwrap();
-        assert!(stored[..8] == file[..8] && (name == "encrypted" || stored[..1000] == file[..1000]), "{name}");
+        let is_alike = if name == "encrypted" {
+            stored[..8] == file[..8] && stored.len() == file.len()
+        } else {
+            stored[..1000] == file[..1000]
+        };
+        assert!(is_alike, "{name}");
     }
     assert_eq!(std::fs::read_to_string(fixture("hfiles/cells.tsv")).unwrap(), expected);
 }

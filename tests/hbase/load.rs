@@ -250,8 +250,8 @@ fn a_kept_row_gets_no_entry_in_a_new_index_and_no_replicated_put() {
 #[test]
 fn a_changed_byte_is_found_before_the_servers_would_take_the_file() {
     let shell = CLUSTER.shell();
-    CLUSTER.ask(&["create", "changed", "", "d"]);
-    shell.build(r#""$FIXTURES/ledger" --rowkey "$KEY" --table changed"#);
-    shell.run("printf X | dd of=$(ls out/changed/d/*) bs=1 seek=99 conv=notrunc").ok();
+    CLUSTER.ask(&["create", "flipped", "", "d"]);
+    shell.build(r#""$FIXTURES/ledger" --rowkey "$KEY" --table flipped"#);
+    shell.run("printf X | dd of=$(ls out/flipped/d/*) bs=1 seek=99 conv=notrunc").ok();
     shell.run("hfilegen load out --cluster $CONF --check-only").fails(1, &["not those that were built"]);
 }

@@ -74,10 +74,9 @@ fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
     assert_eq!(each(&stopped, "/name"), json!(["2024-01-01..2024-01-02", "2024-01-03"]));
     assert_eq!(stopped["batches"][0]["dates"][1], json!({ "date": "20240102", "rows": 2, "totals": {} }));
     export(&shell, [5]);
-    while let Some(next) =
-        shell.run("hfilegen status --work job.work --json").json()["tables"][0]["next_command"].as_str()
-    {
-        shell.run(next).ok();
+    for _ in 0..2 {
+        let status = shell.run("hfilegen status --work job.work --json").json();
+        shell.run(status["tables"][0]["next_command"].as_str().unwrap()).ok();
     }
     shell.run(&format!("rm -r in/dt=20240101; {backfill}")).ok();
     shell

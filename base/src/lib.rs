@@ -7,6 +7,7 @@ mod escaped_bytes;
 mod key_range;
 mod names;
 mod progress;
+mod protobuf;
 pub mod size;
 mod text_serde;
 mod threads;

@@ -1,13 +1,6 @@
 //! The fields that we use of HBase 2's protobuf messages, under HBase's own names.
 
-macro_rules! messages {
-    ($($name:ident { $($field:ident: $kind:ty = [$($how:tt)+]),* $(,)? })+) => {$(
-        #[derive(Clone, PartialEq, prost::Message)]
-        pub struct $name {
-            $(#[prost($($how)+)] pub $field: $kind),*
-        }
-    )+};
-}
+use hfilegen_base::messages;
 
 pub(crate) const REGION_NAME: i32 = 1;
 pub(crate) const PUT: i32 = 2;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::i256;
+use arrow_buffer::i256;
 use serde::{Deserialize, Serialize};
 
 use crate::job::Job;

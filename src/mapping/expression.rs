@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::buffer::NullBuffer;
+use arrow_buffer::NullBuffer;
 
 use super::functions::Growth;
 use super::template::{Mistake, Part, Template, Term};

@@ -1,8 +1,10 @@
 //! A decoder's arrays into columns, so that one row gives the same values from every format and writer.
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
-use arrow::buffer::NullBuffer;
-use arrow::datatypes::*;
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType};
+use arrow_buffer::NullBuffer;
+use arrow_schema::DataType;
 
 use super::guard::{Decoded, Undecodable};
 pub use super::times::Calendar;
@@ -176,7 +178,7 @@ mod tests {
     #[test]
     fn an_array_of_an_unknown_type_is_an_error_and_not_null() {
         let converter = Converter { clock: &Clock::default(), job_zone: &Zone::UNKNOWN, job_calendar: None };
-        let array: ArrayRef = Arc::new(arrow::array::DurationSecondArray::from(vec![1]));
+        let array: ArrayRef = Arc::new(arrow_array::DurationSecondArray::from(vec![1]));
         let outcome = converter.as_stored(&array, &Stored::plain(ColumnType::BigInt), &mut RowFaults::default());
         assert!(matches!(outcome, Err(Undecodable::Unsupported(_))));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, NullArray};
+use arrow_array::{Array, ArrayRef, NullArray};
 
 use super::footer::{Decoder, Footer, MAX_ROW_BYTES, Request};
 use super::guard::{Decoded, Guarded, Undecodable};

@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow_array::{Array, ArrayRef, UInt32Array};
 
 use super::convert::{Converter, Form};
 use super::filter::Filter;
@@ -278,7 +278,7 @@ impl<'e> Reader<'e> {
                 (start / step..=end / step).map(|i| i * step + xxhash_rust::xxh3::xxh3_64(&i.to_le_bytes()) % step);
             let rows: Vec<u32> =
                 chosen.filter(|row| (start..end).contains(row)).map(|row| (row - start) as u32).collect();
-            arrays = arrow::compute::take_arrays(&arrays, &UInt32Array::from(rows.clone()), None)?;
+            arrays = arrow_select::take::take_arrays(&arrays, &UInt32Array::from(rows.clone()), None)?;
             picks = Some(rows);
         }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{BinaryArray, BinaryViewArray};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow_array::{BinaryArray, BinaryViewArray};
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 
 use super::ColumnType;
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use arrow::datatypes::i256;
+use arrow_buffer::i256;
 
 use super::{Column, ColumnType, DAY, Data};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, btree_map};
 use std::iter::Peekable;
 
-use arrow::buffer::BooleanBuffer;
+use arrow_buffer::BooleanBuffer;
 
 use crate::EscapedBytes;
 

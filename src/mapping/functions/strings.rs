@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use arrow::buffer::NullBuffer;
+use arrow_buffer::NullBuffer;
 
 use crate::mapping::expression::{Arguments, Bound, Expr, Scope, text_of};
 use crate::value::{BytesBuilder, Column, ColumnType};

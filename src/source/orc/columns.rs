@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BinaryArray, BinaryViewArray, BooleanArray, ListArray, PrimitiveArray, StructArray, make_view,
+use arrow_array::builder::make_view;
+use arrow_array::types::{Decimal128Type, Float32Type, Float64Type, Int64Type};
+use arrow_array::{
+    ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryViewArray, BooleanArray, ListArray, PrimitiveArray, StructArray,
 };
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
-use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Field, Float32Type, Float64Type, Int64Type};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow_schema::Field;
 use bytes::Bytes;
-use orc_rust::proto::column_encoding::Kind::{Dictionary, DictionaryV2, Direct};
-use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{ColumnEncoding, stream};
 
+use super::proto::EncodingKind::{Dictionary, DictionaryV2, Direct};
+use super::proto::TypeKind as Kind;
+use super::proto::{ColumnEncoding, StreamKind};
 use super::runs::{Bits, Encoding, Runs};
 use super::stream::Stream;
 use super::tail::Tail;
@@ -52,7 +54,7 @@ pub(super) struct Stripe<'a> {
     pub tail: &'a Tail,
     pub number: usize,
     pub encodings: Vec<ColumnEncoding>,
-    pub streams: HashMap<(u32, stream::Kind), Bytes>,
+    pub streams: HashMap<(u32, StreamKind), Bytes>,
     /// The instant at which the writer's clock showed [`YEAR_2015`].
     pub epoch: i128,
     pub dictionaries: Budget,
@@ -169,17 +171,17 @@ impl Stripe<'_> {
         Ok(self.encodings.get(id as usize).ok_or("a stripe's footer lacks a column")?)
     }
 
-    fn stream(&self, id: u32, kind: stream::Kind) -> Stream {
+    fn stream(&self, id: u32, kind: StreamKind) -> Stream {
         Stream::new(self.streams.get(&(id, kind)).cloned().unwrap_or_default(), self.tail.codec)
     }
 
-    pub fn runs(&self, id: u32, kind: stream::Kind, is_signed: bool) -> Decoded<Runs> {
+    pub fn runs(&self, id: u32, kind: StreamKind, is_signed: bool) -> Decoded<Runs> {
         let is_old = matches!(self.encoding(id)?.kind(), Direct | Dictionary);
         Ok(Runs::new(self.stream(id, kind), if is_old { Encoding::Version1 } else { Encoding::Version2 }, is_signed))
     }
 
     pub fn decoder(&mut self, id: u32) -> Decoded<ColumnDecoder> {
-        use stream::Kind::{Data, DictionaryData, Length, Present, Secondary};
+        use StreamKind::{Data, DictionaryData, Length, Present, Secondary};
         let (tail, declared) = (self.tail, &self.tail.footer.types[id as usize]);
         let (layout, entries) = self.encoding(id).map(|found| (found.kind(), found.dictionary_size() as usize))?;
         let open = |kind| self.stream(id, kind);

@@ -4,6 +4,7 @@
 //! nanoseconds, cut decimals that Java rounds, and allocate whatever a file claims; and they share one private core.
 
 mod columns;
+mod proto;
 mod runs;
 mod stream;
 mod tail;
@@ -13,11 +14,9 @@ mod zones;
 use std::ops::Range;
 use std::sync::Arc;
 
-use orc_rust::proto::stream::Kind as StreamKind;
-use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{self, CalendarKind};
-
 use self::columns::{Budget, OPEN_DECIMAL, Stripe, YEAR_2015};
+use self::proto::TypeKind as Kind;
+use self::proto::{CalendarKind, StreamKind};
 use self::tail::Tail;
 use super::convert::{Form, Stored};
 use super::footer::{Cost, Decoder, Footer, Format, Request, VALUE_WEIGHT};
@@ -143,8 +142,8 @@ impl Format for Tail {
         for stream in &footer.streams {
             let range = offset..offset.checked_add(stream.length()).ok_or_else(misfit)?;
             offset = range.end;
-            // The kinds from the row index on are not data.
-            let kind = StreamKind::try_from(stream.kind.unwrap_or(0)).ok().filter(|&kind| kind < StreamKind::RowIndex);
+
+            let kind = StreamKind::try_from(stream.kind.unwrap_or(0)).ok();
             if let Some(kind) = kind.filter(|_| is_wanted.get(stream.column() as usize) == Some(&true)) {
                 wanted.push(((stream.column(), kind), range));
             }

@@ -1,6 +1,6 @@
 //! ORC's run-length encodings of bytes, bits and integers. Arithmetic wraps at 64 bits, as that of Java's writer does.
 
-use arrow::buffer::{BooleanBuffer, Buffer};
+use arrow_buffer::{BooleanBuffer, Buffer};
 
 use super::stream::Stream;
 use crate::source::guard::Decoded;

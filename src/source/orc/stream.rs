@@ -4,8 +4,8 @@
 use std::cell::RefCell;
 
 use bytes::Bytes;
-use orc_rust::proto::CompressionKind;
 
+use super::proto::CompressionKind;
 use crate::source::guard::Decoded;
 
 const ENDS_EARLY: &str = "a stream ends early";

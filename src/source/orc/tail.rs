@@ -1,10 +1,10 @@
 //! The end of an ORC file: stripe statistics, footer, postscript, and one byte of postscript length.
 
 use bytes::Bytes;
-use orc_prost::Message;
-use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{self, CompressionKind};
+use prost::Message;
 
+use super::proto::TypeKind as Kind;
+use super::proto::{self, CompressionKind};
 use super::stream::{Codec, Stream};
 use crate::size::{MIB, Size};
 use crate::source::footer::MAX_NESTING;

@@ -1,9 +1,8 @@
 //! Compares what was decoded from a stripe with the counts and sums that its writer recorded.
 //! ORC has no checksums, so this is all that can notice a changed value.
 
-use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{ColumnStatistics, Type};
-
+use super::proto::TypeKind as Kind;
+use super::proto::{ColumnStatistics, Type};
 use super::tail::Tail;
 use crate::value::parse_decimal;
 

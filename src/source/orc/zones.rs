@@ -3,9 +3,8 @@
 //! Its timestamps count seconds from 2015 by its own clock, while its statistics hold true instants. The two
 //! together give the zone's offset on that day, and so the few zones that it can be.
 
-use orc_rust::proto::stream::Kind::Data;
-
 use super::columns::{PIECE_LEN, Stripe, YEAR_2015};
+use super::proto::StreamKind::Data;
 
 use crate::value::{SECOND, Zone};
 

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use arrow::ipc;
+use arrow_ipc as ipc;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;

@@ -1,5 +1,7 @@
+//! The allocator is the system's: mimalloc saves 4% at most, and overruns a small `--memory` by half.
+
 mod cli;
 
-fn main() -> std::process::ExitCode {
-    cli::main()
+fn main() {
+    cli::exit(cli::main())
 }

@@ -122,7 +122,7 @@ impl NewFile for File {
 
     fn close_uncached(self: Box<Self>) -> io::Result<()> {
         self.sync_all()?;
-        // Only a hint.
+        // Only a hint. Direct I/O would save as much, and make every pause of the disk stop the build.
         let _ = rustix::fs::fadvise(&self, 0, None, rustix::fs::Advice::DontNeed);
         Ok(())
     }

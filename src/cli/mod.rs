@@ -21,8 +21,8 @@ mod upload;
 mod verify;
 mod words;
 
+use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Parser, Subcommand};
@@ -117,14 +117,21 @@ struct Context {
     ending: Ending,
 }
 
-pub fn main() -> ExitCode {
+/// Runs no library's exit handlers. Kerberos' destroys its locks, and aborts if an HDFS thread is just logging in.
+pub fn exit(code: u8) -> ! {
+    let _ = std::io::stdout().flush();
+    signal_hook::low_level::exit(code.into())
+}
+
+/// Gives the exit code.
+pub fn main() -> u8 {
     let started = Instant::now();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(mistake) if mistake.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
             let message = mistake.to_string();
             let report = Report::failure(Fault::Usage, message.trim_start_matches("error: ").trim_end().into());
-            return Ending { as_json: true, log: Log::Text, metrics: None, started }.publish(report, &[]).into();
+            return Ending { as_json: true, log: Log::Text, metrics: None, started }.publish(report, &[]);
         }
         Err(mistake) => mistake.exit(),
     };
@@ -165,5 +172,5 @@ pub fn main() -> ExitCode {
     }
     let report = outcome.unwrap_or_else(Report::from);
     let stages = context.terminal.finish(report.failure.is_some());
-    context.ending.publish(report, &stages).into()
+    context.ending.publish(report, &stages)
 }

@@ -96,7 +96,7 @@ impl Terminal {
                 std::thread::sleep(Duration::from_millis(200));
             }
             std::thread::sleep(limit);
-            std::process::exit(ending.publish(Report::from(anyhow::Error::from(Error::Interrupted)), &[]).into());
+            super::exit(ending.publish(Report::from(anyhow::Error::from(Error::Interrupted)), &[]));
         });
     }
 

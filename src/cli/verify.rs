@@ -168,8 +168,9 @@ fn describe(text: &mut String, place: &str, table: &TableVerdict) -> std::fmt::R
     }
     writeln!(text)?;
     let stored = if table.extra.is_some() { "stored" } else { "under the same keys" };
+    let when = if table.repaired > 0 { " before the repair" } else { "" };
     for (column, total) in &table.totals {
-        writeln!(text, "  sum of {column}: {} in the source, {} {stored}", total.source, total.stored)?;
+        writeln!(text, "  sum of {column}: {} in the source, {} {stored}{when}", total.source, total.stored)?;
     }
     table.first_differences.iter().try_for_each(|difference| writeln!(text, "  {difference}"))
 }

@@ -216,11 +216,8 @@ impl JobSpec {
     pub fn scan_options(&self) -> Result<ScanOptions> {
         let source = self.source.clone();
         let expand = |path: &String| {
-            // Beside a glob, a variable's own * or [ must stay text.
-            let is_glob =
-                path.split("${").flat_map(|piece| piece.rsplit('}').next()).any(|text| text.contains(['*', '?', '[']));
-            let quote = if is_glob { globset::escape } else { |value: &str| value.into() };
-            expand_vars(path, &self.vars, quote).map_err(|problem| Error::setting("source.path", problem))
+            // A variable's own * or [ must stay text.
+            expand_vars(path, &self.vars, globset::escape).map_err(|problem| Error::setting("source.path", problem))
         };
         Ok(ScanOptions {
             inputs: source.path.iter().map(expand).collect::<Result<_>>()?,

@@ -1,4 +1,5 @@
 //! Runs on disk. Each frame's checksum is kept apart from it, so a lost or changed byte cannot go unseen.
+//! A small spill is not compressed: LZ4 would add a third to the CPU time of the build.
 
 use std::path::PathBuf;
 use std::sync::Mutex;

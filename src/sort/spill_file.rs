@@ -1,4 +1,5 @@
 //! A file of frames: nameless, so that it vanishes with the process, or kept for another process to merge.
+//! It goes through the page cache: with direct I/O, the merge would wait behind each HFile's sync.
 
 use std::fs::File;
 use std::io::{self, Write};

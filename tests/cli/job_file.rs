@@ -107,3 +107,13 @@ fn init_does_not_drop_a_column_whose_types_disagree() {
     shell.run("hfilegen init in > job.toml").ok();
     shell.refuses("--job job.toml", 2, &["`v`"]);
 }
+
+#[test]
+fn a_wildcard_in_a_variable_is_text() {
+    let shell = Shell::new();
+    shell.parquet("in/1/0", &[("k", ints([1]))]);
+    let job = "'in/${day}' --rowkey '${k}' --var 'day=*'";
+    shell.run(&format!("hfilegen build {job} --out out")).fails(2, &["in/"]);
+    shell.parquet("in/*/0", &[("k", ints([2]))]);
+    assert_eq!(shell.build(job), ["2 d:k=2"]);
+}

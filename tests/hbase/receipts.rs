@@ -64,11 +64,11 @@ fn a_date_is_not_verified_while_rows_of_its_earlier_load_remain() {
     days.on(1, &format!("{RUN} --again")).ok();
 
     days.export(1, &["a 1", "b 1 new", "d 1"]);
-    days.on(1, &format!("{RUN} --again --on-existing overwrite")).fails(1, &["1 of its rows are left", "c: leftover"]);
+    days.on(1, &format!("{RUN} --again --on-existing overwrite")).fails(1, &["no longer has: 1,", "c: leftover"]);
     assert_eq!(days.stages(""), ["leftovers", "verified"]);
     days.on(1, VERIFY).fails(1, &["2 differences"]);
     days.delete("c", now());
-    days.on(1, RUN).fails(1, &["shrunk_i", "2 of its rows are left"]);
+    days.on(1, RUN).fails(1, &["shrunk_i", "no longer has: 2,"]);
     days.on(1, &format!("{VERIFY} --repair --overwrite")).ok();
     days.on(1, RUN).ok();
     assert_eq!(days.entries(), ["new b", "oa a", "od d", "oz z"]);
@@ -81,7 +81,7 @@ fn made_up_keys_of_a_renamed_file_do_not_verify_beside_the_old_ones() {
     let run = format!("{RUN} --rowkey 'uuid()' --exclude dt");
     days.on(1, &run).ok();
     days.shell.run("mv in/*/0 in/dt=2024-01-01/1").ok();
-    days.on(1, &format!("{run} --again")).fails(1, &["2 of its rows have the timestamp", "possible leftover"]);
+    days.on(1, &format!("{run} --again")).fails(1, &["not in the source: 2,", "possible leftover"]);
 }
 
 #[test]

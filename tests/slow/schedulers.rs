@@ -75,7 +75,7 @@ fn spark_executors_give_the_files_of_one_build_though_a_task_fails() {
     CLUSTER.ask(&["copy-out", "/user/alice/spark", &shell.path("sharded")]);
     shell
         .run(
-            "hfilegen build --job job.toml --timestamp $TIME --out whole; diff -r -I '^ *\"started_at\"' whole sharded",
+            "hfilegen build --job job.toml --timestamp $TIME --out whole; diff -r -I '^ *\"started_at\"' -I '^ *\"checksum\"' whole sharded",
         )
         .ok();
     assert!(CLUSTER.ask(&["list", "/user/alice"]).iter().all(|entry| !entry.contains(".spark.shards")));

@@ -111,14 +111,14 @@ impl ClusterRecord {
         } else if table.possible_leftovers > 0 {
             self.reach(Stage::Leftovers);
             format!(
-                "{rows} of its rows have the timestamp of the earlier load of this and are not in the source, such as {first}. \
+                "rows with the earlier load's timestamp are not in the source: {rows}, such as {first}. \
                 All are in {file}. A possible leftover may be another date's or another job's row: delete only those that \
                 are this one's, and run again, with --accept-unplaced if any stay"
             )
         } else {
             self.reach(Stage::Leftovers);
             format!(
-                "{rows} of its rows are left from the earlier load of this, and are not in the source any more, such as {first}. \
+                "rows are left from the earlier load that the source no longer has: {rows}, such as {first}. \
                 All are in {file}. Delete them, and run again"
             )
         };

@@ -1,6 +1,6 @@
 //! ORC files.
 //!
-//! orc-rust gives only the footers' messages. Its decoders overflow where Java's wrap, misread negative
+//! We do not use orc-rust. Its decoders overflow where Java's wrap, misread negative
 //! nanoseconds, cut decimals that Java rounds, and allocate whatever a file claims; and they share one private core.
 
 mod columns;

@@ -15,8 +15,11 @@ use crate::{EscapedBytes, lock};
 /// Family, qualifier, timestamp and kind.
 type Version = (String, String, i64, CellKind);
 
+/// Of one row, each with its value, in HBase's order.
+type Versions = Vec<(Version, Vec<u8>)>;
+
 #[derive(Default)]
-struct Memory(Mutex<BTreeMap<Vec<u8>, Vec<(Version, Vec<u8>)>>>);
+struct Memory(Mutex<BTreeMap<Vec<u8>, Versions>>);
 
 impl Memory {
     /// `column` is such as `a:x`; `a:` with no value deletes the family.

@@ -165,40 +165,27 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn verdict(&self, tally: Tally, has_looked_for_extra: bool) -> TableVerdict {
-        let Tally {
-            matched,
-            missing,
-            different,
-            extra,
-            unplaced,
-            leftovers,
-            possible_leftovers,
-            kept,
-            repaired,
-            cells_restamped,
-            key_sum,
-            first,
-            sums,
-        } = tally;
         let total = |(column, sums): (&StoredColumn, [Sum; 2])| {
             let [source, stored] = sums.map(|sum| sum.to_text(column.kind.digits().map_or(0, |(_, scale)| scale)));
             (column.name.to_owned(), ControlTotal { source, stored })
         };
-        let (first_differences, totals) =
-            (first.into_iter().map(|(_, text)| text).collect(), self.decimals.iter().zip(sums).map(total).collect());
+        let (first_differences, totals) = (
+            tally.first.into_iter().map(|(_, text)| text).collect(),
+            self.decimals.iter().zip(tally.sums).map(total).collect(),
+        );
         TableVerdict {
             name: self.comparison.table.name.clone(),
-            matched,
-            missing,
-            different,
-            extra: has_looked_for_extra.then_some(extra),
-            unplaced,
-            leftovers,
-            possible_leftovers,
-            kept,
-            repaired,
-            cells_restamped,
-            key_digest: key_digest(key_sum),
+            matched: tally.matched,
+            missing: tally.missing,
+            different: tally.different,
+            unplaced: tally.unplaced,
+            leftovers: tally.leftovers,
+            possible_leftovers: tally.possible_leftovers,
+            kept: tally.kept,
+            repaired: tally.repaired,
+            cells_restamped: tally.cells_restamped,
+            extra: has_looked_for_extra.then_some(tally.extra),
+            key_digest: key_digest(tally.key_sum),
             first_differences,
             totals,
         }

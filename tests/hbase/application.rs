@@ -13,7 +13,7 @@ fn a_few_random_histories_hold() {
 
 #[test]
 fn a_deleted_row_stays_deleted_until_it_is_overwritten() {
-    let days = Days::new(&CLUSTER, "deleted");
+    let days = Days::new(&CLUSTER, "withdrawn");
     days.export(1, &["a 1", "b 2", "c 3"]);
     days.put("b", "v=2", now() - 7_200_000);
     days.delete("b", now() - 3_600_000);

@@ -176,7 +176,7 @@ fn the_next_command_repeats_the_run_that_it_continues() {
 
 #[test]
 fn a_cluster_is_known_by_its_id_and_not_by_its_address() {
-    let days = Days::new(&CLUSTER, "moved");
+    let days = Days::new(&CLUSTER, "rehosted");
     days.export(1, &["a 1"]);
     days.on(1, RUN).ok();
     let by_name = format!("zk://localhost:{}/hbase", CLUSTER.setting("hbase.zookeeper.property.clientPort"));
@@ -187,7 +187,7 @@ fn a_cluster_is_known_by_its_id_and_not_by_its_address() {
     // As if the cluster at the standby's address had been rebuilt since.
     let [old, new] =
         [&*CLUSTER, &*STANDBY].map(|cluster| format!(":{}/", cluster.setting("hbase.zookeeper.property.clientPort")));
-    let file = "job.work/moved/2024-01-01.json";
+    let file = "job.work/rehosted/2024-01-01.json";
     days.shell.forge(file, days.shell.read(file).replace(&old, &new).parse().unwrap());
     assert_eq!(days.stages(&format!("--cluster {}", STANDBY.conf)), ["pending"]);
 }

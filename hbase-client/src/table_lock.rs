@@ -16,8 +16,15 @@ pub struct TableLock<'c> {
 }
 
 impl Cluster<'_> {
+    /// Takes the locks in the order of the names, so that no two callers wait for each other.
+    pub fn lock_tables<'t>(&self, tables: impl IntoIterator<Item = &'t TableName>) -> Result<Vec<TableLock<'_>>> {
+        let mut tables = Vec::from_iter(tables);
+        tables.sort_by_key(|table| table.parts());
+        tables.into_iter().map(|table| self.lock_table(table)).collect()
+    }
+
     /// Waits for as long as another load has the table.
-    pub fn lock_table(&self, table: &TableName) -> Result<TableLock<'_>> {
+    fn lock_table(&self, table: &TableName) -> Result<TableLock<'_>> {
         let problem = "loads lock their tables in ZooKeeper, and none is named. If nothing else loads this table now, use --no-lock";
         let zookeeper = self.zookeeper.as_ref().ok_or_else(|| Error::setting(&self.name, problem))?;
         // Outside HBase's own node, which a secure cluster closes to clients.

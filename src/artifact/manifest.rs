@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{FileRows, MANIFEST, REJECTS, digest_of};
 use crate::job::{Job, Table, TableName};
 use crate::regions::KeyRange;
-use crate::storage::{FsPath, versioned};
+use crate::storage::{FsPath, RangeReader, versioned};
 use crate::{Error, EscapedBytes, Result, in_parallel};
 
 const FORMAT_VERSION: u32 = 2;
@@ -82,6 +82,12 @@ impl TableManifest {
 }
 
 impl FileManifest {
+    /// Whether the open file has this one's first row, last row and number of cells.
+    pub(crate) fn describes(&self, reader: &hfile_format::Reader<RangeReader>) -> bool {
+        let rows = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| key.row));
+        reader.trailer().cells == self.cells && rows == [Some(&*self.first_row), Some(&*self.last_row)]
+    }
+
     /// Fails unless `place` has this file's bytes.
     pub(crate) fn check_digest(&self, place: &FsPath) -> Result<()> {
         self.check_against(&digest_of(place)?, place)

@@ -8,7 +8,7 @@ use super::range_check::RangeCheck;
 use super::{ClusterState, Load, OnExisting, TableLoad};
 use crate::artifact::FileManifest;
 use crate::regions::KeyRange;
-use crate::resolve::LiveTable;
+
 use crate::row::Layout;
 use crate::storage::JsonLines;
 use crate::stored::Comparison;
@@ -53,7 +53,7 @@ impl Load<'_> {
     fn check_table(&self, state: &mut ClusterState, number: usize, backup: &JsonLines) -> Result<()> {
         let (built, job) = (&self.manifest.tables[number], &self.manifest.job);
         let table = state.cluster.table(&built.name);
-        let live = state.exists[number].then(|| LiveTable::describe(state.cluster, &built.name)).transpose()?.flatten();
+        let live = &state.live[number];
         let (ranges, width) = match live {
             Some(_) => {
                 let (regions, width) = table.regions_across_servers()?;

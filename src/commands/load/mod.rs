@@ -29,6 +29,7 @@ use crate::artifact::{FileRows, Manifest};
 use crate::hbase::{Cluster, NewTable, TableLock};
 use crate::job::{JobSpec, TableName};
 use crate::regions::KeyRange;
+use crate::resolve::LiveTable;
 use crate::storage::{FsPath, JsonLines};
 use crate::upload::UploadOptions;
 use crate::{Error, EscapedBytes, Progress, Result};
@@ -153,8 +154,8 @@ struct ClusterState<'a> {
     progress: &'a dyn Progress,
     staging: Option<FsPath>,
     locks: Vec<TableLock<'a>>,
-    /// For each table.
-    exists: Vec<bool>,
+    /// For each table; `None` if it is yet to be created.
+    live: Vec<Option<LiveTable>>,
     checked: Vec<Checked>,
     error: Option<Error>,
 }
@@ -207,7 +208,7 @@ pub(crate) fn load_announcing(
             progress,
             staging: None,
             locks: Vec::new(),
-            exists: Vec::new(),
+            live: Vec::new(),
             checked: Vec::new(),
             error: None,
         };
@@ -277,7 +278,8 @@ pub(crate) fn load_announcing(
 impl Load<'_> {
     /// An index comes after its table, so that no entry points to a row that is not there yet.
     fn write(&self, state: &mut ClusterState) -> Result<()> {
-        for (number, table) in self.manifest.job.tables.iter().enumerate().filter(|(number, _)| !state.exists[*number])
+        for (number, table) in
+            self.manifest.job.tables.iter().enumerate().filter(|(number, _)| state.live[*number].is_none())
         {
             let families = table.families.iter().map(|family| (family.name.as_str(), family.attributes())).collect();
             state.cluster.create_table(&NewTable { name: &table.name, families, splits: &table.splits })?;

@@ -32,10 +32,8 @@ impl Load<'_> {
     }
 
     pub(super) fn lock_tables(&self, state: &mut ClusterState) -> Result<()> {
-        let mut names: Vec<_> = self.manifest.tables.iter().map(|table| &table.name).collect();
-        names.sort_by_key(|name| name.parts());
         if self.options.takes_locks && !self.options.checks_only {
-            state.locks = names.into_iter().map(|name| state.cluster.lock_table(name)).collect::<Result<_>>()?;
+            state.locks = state.cluster.lock_tables(self.manifest.tables.iter().map(|table| &table.name))?;
         }
         Ok(())
     }
@@ -44,7 +42,7 @@ impl Load<'_> {
         let (job, files) = (&self.manifest.job, self.read_file_facts()?);
         let fit = |table| fit_table(state.cluster, job, table, self.options.method, self.options.creates_tables);
         let tables: Vec<Option<LiveTable>> = job.tables.iter().map(fit).collect::<Result<_>>()?;
-        state.exists = tables.iter().map(Option::is_some).collect();
+
         let now = state.cluster.wait_until_past(files.iter().map(|file| file.newest).max().unwrap_or(0))?;
         for (number, (table, live)) in job.tables.iter().zip(&tables).enumerate() {
             let Some(live) = live else { continue };
@@ -60,6 +58,7 @@ impl Load<'_> {
                 }
             }
         }
+        state.live = tables;
         Ok(())
     }
 
@@ -95,8 +94,7 @@ impl Load<'_> {
         }
         in_parallel(&files, 8, |&(table, family, ref place, file)| {
             let reader = open_hfile(place)?;
-            let rows = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| key.row));
-            if rows != [Some(&*file.first_row), Some(&*file.last_row)] || reader.trailer().cells != file.cells {
+            if !file.describes(&reader) {
                 let problem = format!("{place} has other rows than the manifest says. Build again");
                 return Err(Error::damaged(self.build, problem));
             }

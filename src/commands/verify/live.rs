@@ -137,7 +137,9 @@ fn sampled_share(
 fn lock_tables<'c>(job: &Job, clusters: &[&'c Cluster]) -> Result<Vec<TableLock<'c>>> {
     let by_id: std::collections::BTreeMap<&str, &Cluster> =
         clusters.iter().map(|cluster| Ok((cluster.id()?, *cluster))).collect::<Result<_>>()?;
-    let mut names: Vec<_> = job.tables.iter().map(|table| &table.name).collect();
-    names.sort_by_key(|name| name.parts());
-    by_id.into_values().flat_map(|cluster| names.iter().map(move |name| cluster.lock_table(name))).collect()
+    let mut locks = Vec::new();
+    for cluster in by_id.into_values() {
+        locks.extend(cluster.lock_tables(job.tables.iter().map(|table| &table.name))?);
+    }
+    Ok(locks)
 }

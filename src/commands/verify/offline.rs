@@ -196,11 +196,7 @@ fn read_table(
     files.par_iter().with_max_len(1).try_for_each(|(family, file)| {
         progress.check_interrupt()?;
         let place = build.join(&built.name.folder()).join(family).join(&file.name);
-        let reader = open_hfile(&place)?;
-        let rows = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| key.row));
-        let is_as_listed =
-            reader.trailer().cells == file.cells && rows == [Some(&*file.first_row), Some(&*file.last_row)];
-        if is_as_listed {
+        if file.describes(&open_hfile(&place)?) {
             file.check_digest(&place)
         } else {
             Err(Error::damaged(&place, "it is not the file that the manifest lists. Build again"))

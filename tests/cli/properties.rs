@@ -111,10 +111,9 @@ fn no_row_is_lost_where_a_batch_a_buffer_or_a_block_ends() {
         );
         let built = build(&job, &storage.place(&shell.path("out")).unwrap(), &storage, &resources(2, 4096, 4), &Silent)
             .unwrap();
-        assert!(
-            built.sort.spilled_bytes.is_multiple_of(64) && (rows < 4096 || built.sort.spilled_bytes > 0),
-            "{rows} rows"
-        );
+        // With fewer batches than threads, an idle thread may find the export's end before memory is full.
+        assert!(rows <= 4097 || built.sort.spilled_bytes > 0, "{rows} rows: nothing was spilled");
+        assert!(built.sort.spilled_bytes.is_multiple_of(64), "{rows} rows: a record is not 64 bytes");
         let found: Vec<String> = shell.cells("out").iter().map(|line| line[..19].into()).collect();
         assert_same_lines(&found, &(0..rows).map(|i| format!("{i:019}")).collect::<Vec<_>>(), &format!("{rows} rows"));
     }

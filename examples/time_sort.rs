@@ -1,4 +1,4 @@
-//! Times the sorter against the extsort crate, on one thread and in about the same memory: `time_sort FOLDER [ROWS]`
+//! Times the sorter against the extsort crate, on one thread and in about the same memory: `time_sort DIR [ROWS]`
 
 use std::io::{Read, Write};
 use std::path::PathBuf;
@@ -39,8 +39,8 @@ fn digest(so_far: u64, key: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64_with_seed(&key[..8], so_far)
 }
 
-fn ours(folder: PathBuf, count: usize) -> hfilegen::Result<u64> {
-    let (mut sorter, mut filler) = (Sorter::new(SortSizes::new(MEMORY, 1), vec![folder]), Filler::default());
+fn ours(dir: PathBuf, count: usize) -> hfilegen::Result<u64> {
+    let (mut sorter, mut filler) = (Sorter::new(SortSizes::new(MEMORY, 1), vec![dir]), Filler::default());
     for (Row(row), left) in rows(count).zip((0..count).rev()) {
         filler.push(&sorter, &Record::encode(&row[..KEY_LEN], &[], &row[KEY_LEN..]))?;
         if sorter.is_full() {
@@ -56,20 +56,20 @@ fn ours(folder: PathBuf, count: usize) -> hfilegen::Result<u64> {
     Ok(all)
 }
 
-fn theirs(folder: PathBuf, count: usize) -> std::io::Result<u64> {
-    let sorter = extsort::ExternalSorter::new().with_segment_size(MEMORY / ROW_LEN).with_sort_dir(folder);
+fn theirs(dir: PathBuf, count: usize) -> std::io::Result<u64> {
+    let sorter = extsort::ExternalSorter::new().with_segment_size(MEMORY / ROW_LEN).with_sort_dir(dir);
     sorter.sort(rows(count))?.try_fold(0, |all, row| Ok(digest(all, &row?.0)))
 }
 
 fn main() -> anyhow::Result<()> {
     let mut arguments = std::env::args().skip(1);
-    let folder = tempfile::tempdir_in(arguments.next().unwrap_or(".".into()))?;
+    let dir = tempfile::tempdir_in(arguments.next().unwrap_or(".".into()))?;
     let count = arguments.next().map_or(Ok(10_000_000), |rows| rows.parse())?;
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
 
     let started = Instant::now();
-    let (our_digest, our_time) = (ours(folder.path().into(), count)?, started.elapsed());
-    anyhow::ensure!(theirs(folder.path().into(), count)? == our_digest, "the two gave different rows");
+    let (our_digest, our_time) = (ours(dir.path().into(), count)?, started.elapsed());
+    anyhow::ensure!(theirs(dir.path().into(), count)? == our_digest, "the two gave different rows");
     println!("hfilegen {our_time:.1?}, extsort {:.1?}", started.elapsed() - our_time);
     Ok(())
 }

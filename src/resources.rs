@@ -27,7 +27,7 @@ impl Resources {
         resources
     }
 
-    pub fn spill_folders(&self) -> Vec<PathBuf> {
+    pub fn spill_dirs(&self) -> Vec<PathBuf> {
         if self.tmp_dirs.is_empty() { vec![std::env::temp_dir()] } else { self.tmp_dirs.clone() }
     }
 

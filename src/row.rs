@@ -147,14 +147,14 @@ impl<'a> Row<'a> {
 }
 
 /// Which of a row's values belong to one family, and under which qualifiers.
-pub struct Layout<'j> {
+pub struct FamilyLayout<'j> {
     pub family: &'j str,
     first_value: usize,
     qualifiers: Vec<&'j [u8]>,
     deletes_nulls: bool,
 }
 
-impl<'j> Layout<'j> {
+impl<'j> FamilyLayout<'j> {
     /// One for each family of the table.
     pub fn of_table(job: &'j Job, table: usize) -> Vec<Self> {
         let (table, deletes_nulls) = (&job.tables[table], job.on_null == OnNull::Delete);

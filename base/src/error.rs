@@ -55,8 +55,8 @@ pub enum Error {
     #[error("{file} is damaged: {problem}")]
     Damaged { file: String, problem: String },
     /// An export that is readable, but not safe to load as it is.
-    #[error("{place}: {problem}")]
-    Export { place: String, problem: String },
+    #[error("{subject}: {problem}")]
+    Export { subject: String, problem: String },
     #[error("{origin}: {problem}. {remedy}")]
     BadRow { origin: Origin, problem: String, remedy: String },
     #[error(
@@ -112,8 +112,8 @@ impl Error {
         Self::Damaged { file: file.to_string(), problem: problem.to_string() }
     }
 
-    pub fn export(place: impl fmt::Display, problem: impl fmt::Display) -> Self {
-        Self::Export { place: place.to_string(), problem: problem.to_string() }
+    pub fn export(subject: impl fmt::Display, problem: impl fmt::Display) -> Self {
+        Self::Export { subject: subject.to_string(), problem: problem.to_string() }
     }
 
     pub fn io(action: impl fmt::Display, cause: io::Error) -> Self {

@@ -20,7 +20,7 @@ impl TableName {
     }
 
     /// Its directory in a build. HDFS takes no colon in a path.
-    pub fn folder(&self) -> String {
+    pub fn dir(&self) -> String {
         self.0.replace(':', ".")
     }
 }

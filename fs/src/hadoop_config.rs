@@ -19,15 +19,14 @@ impl HadoopConfig {
     /// Empty if neither `HADOOP_CONF_DIR` nor `HADOOP_HOME` is set.
     pub fn from_environment() -> Result<Self> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let under_home = || Some(variable("HADOOP_HOME")?.join("etc/hadoop")).filter(|folder| folder.is_dir());
-        variable("HADOOP_CONF_DIR").or_else(under_home).map_or(Ok(Self::default()), |folder| Self::load(&folder))
+        let under_home = || Some(variable("HADOOP_HOME")?.join("etc/hadoop")).filter(|dir| dir.is_dir());
+        variable("HADOOP_CONF_DIR").or_else(under_home).map_or(Ok(Self::default()), |dir| Self::load(&dir))
     }
 
-    pub fn load(folder: &Path) -> Result<Self> {
-        let files: Vec<PathBuf> =
-            SITE_FILES.iter().map(|name| folder.join(name)).filter(|file| file.exists()).collect();
+    pub fn load(dir: &Path) -> Result<Self> {
+        let files: Vec<PathBuf> = SITE_FILES.iter().map(|name| dir.join(name)).filter(|file| file.exists()).collect();
         if files.is_empty() {
-            return Err(Error::setting(folder.display(), format!("it has none of {}", SITE_FILES.join(", "))));
+            return Err(Error::setting(dir.display(), format!("it has none of {}", SITE_FILES.join(", "))));
         }
         let mut raw = Self::default();
         files.iter().try_for_each(|file| raw.read_file(file, 0))?;
@@ -43,14 +42,14 @@ impl HadoopConfig {
 
     /// An HBase config directory often has hbase-site.xml alone, and then needs these settings for HDFS.
     /// Its default file system is then the one that holds HBase's files, whatever these settings name.
-    pub fn overridden_by(self, mut folder: Self) -> Self {
-        if folder.get("fs.defaultFS").is_some() {
-            return folder;
+    pub fn overridden_by(self, mut dir: Self) -> Self {
+        if dir.get("fs.defaultFS").is_some() {
+            return dir;
         }
-        let root = folder.get("hbase.rootdir").and_then(|url| url.strip_prefix("hdfs://")?.split('/').next());
+        let root = dir.get("hbase.rootdir").and_then(|url| url.strip_prefix("hdfs://")?.split('/').next());
         let default = root.filter(|authority| !authority.is_empty()).map(|authority| format!("hdfs://{authority}"));
-        folder.settings.extend(default.map(|url| ("fs.defaultFS".into(), url)));
-        self.for_another_hbase(folder.settings)
+        dir.settings.extend(default.map(|url| ("fs.defaultFS".into(), url)));
+        self.for_another_hbase(dir.settings)
     }
 
     pub fn is_on(&self, name: &str) -> bool {
@@ -118,16 +117,13 @@ mod tests {
 
     #[test]
     fn includes_names_and_spaces_are_resolved() {
-        let folder = tempfile::tempdir().unwrap();
+        let dir = tempfile::tempdir().unwrap();
         let site = "\u{feff}<configuration xmlns:xi='http://www.w3.org/2001/XInclude'>\r\n<xi:include href='more.xml'/>\
             <property><name> nodes </name><value>\r\n ${first}, nn2 </value></property></configuration>";
-        fs::write(folder.path().join("hdfs-site.xml"), site).unwrap();
-        fs::write(
-            folder.path().join("more.xml"),
-            "<configuration><property name='first' value='nn1'/></configuration>",
-        )
-        .unwrap();
-        assert_eq!(HadoopConfig::load(folder.path()).unwrap().get("nodes"), Some("nn1,nn2"));
-        assert!(HadoopConfig::load(&folder.path().join("typo")).is_err());
+        fs::write(dir.path().join("hdfs-site.xml"), site).unwrap();
+        fs::write(dir.path().join("more.xml"), "<configuration><property name='first' value='nn1'/></configuration>")
+            .unwrap();
+        assert_eq!(HadoopConfig::load(dir.path()).unwrap().get("nodes"), Some("nn1,nn2"));
+        assert!(HadoopConfig::load(&dir.path().join("typo")).is_err());
     }
 }

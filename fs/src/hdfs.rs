@@ -128,7 +128,7 @@ impl Hdfs {
 
 fn entry(status: FileStatus) -> Entry {
     let name = status.path.rsplit('/').next().unwrap_or_default().into();
-    Entry { name, is_folder: status.isdir, len: status.length as u64, modified: status.modification_time }
+    Entry { name, is_dir: status.isdir, len: status.length as u64, modified: status.modification_time }
 }
 
 impl FileSystem for Hdfs {
@@ -155,14 +155,14 @@ impl FileSystem for Hdfs {
         Ok(Box::new(Upload { writer, pending: Vec::new() }))
     }
 
-    fn create_folder(&self, path: &str, mode: u32) -> io::Result<()> {
+    fn create_dir(&self, path: &str, mode: u32) -> io::Result<()> {
         match self.entry(path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => {}
             found => return found.map(drop),
         }
         // One at a time, since HDFS would give missing parents a mode of its own.
         if let Some((parent, _)) = path.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
-            self.create_folder(parent, mode)?;
+            self.create_dir(parent, mode)?;
         }
         // Others may pass through, though not list or read: under quotas, a region server sizes files as its own user.
         let mode = mode | 0o011;
@@ -203,7 +203,7 @@ impl FileSystem for Hdfs {
         wait(CALL_LIMIT, self.client.cancel_delegation_token(token))
     }
 
-    fn sync_folder(&self, _: &str) -> io::Result<()> {
+    fn sync_dir(&self, _: &str) -> io::Result<()> {
         Ok(())
     }
 }

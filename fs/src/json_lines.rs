@@ -8,16 +8,16 @@ use hfilegen_base::{Result, lock};
 use crate::{FsPath, NewFile};
 
 pub struct JsonLines {
-    place: FsPath,
+    path: FsPath,
     out: Mutex<Option<BufWriter<Box<dyn NewFile>>>>,
 }
 
 impl JsonLines {
     /// Refuses a file that exists now, rather than after hours of work.
-    pub fn new(place: &FsPath) -> Result<Self> {
-        match place.entry()? {
-            Some(_) => Err(hfilegen_base::Error::setting(place, "it exists already; name a new file")),
-            None => Ok(Self { place: place.clone(), out: Mutex::default() }),
+    pub fn new(path: &FsPath) -> Result<Self> {
+        match path.entry()? {
+            Some(_) => Err(hfilegen_base::Error::setting(path, "it exists already; name a new file")),
+            None => Ok(Self { path: path.clone(), out: Mutex::default() }),
         }
     }
 
@@ -25,14 +25,14 @@ impl JsonLines {
         let mut out = lock(&self.out);
         let out = match &mut *out {
             Some(out) => out,
-            vacant => vacant.insert(BufWriter::new(self.place.create()?)),
+            vacant => vacant.insert(BufWriter::new(self.path.create()?)),
         };
-        writeln!(out, "{line}").map_err(self.place.failed("write"))
+        writeln!(out, "{line}").map_err(self.path.failed("write"))
     }
 
     /// Removes the lines so far.
     pub fn clear(&self) -> Result<()> {
-        self.close()?.map_or(Ok(()), |_| self.place.remove())
+        self.close()?.map_or(Ok(()), |_| self.path.remove())
     }
 
     /// Makes the file durable, and gives its path if there is one.
@@ -41,7 +41,7 @@ impl JsonLines {
         out.into_inner()
             .map_err(|unflushed| unflushed.into_error())
             .and_then(|file| file.close())
-            .map_err(self.place.failed("write"))?;
-        Ok(Some(self.place.to_string()))
+            .map_err(self.path.failed("write"))?;
+        Ok(Some(self.path.to_string()))
     }
 }

@@ -36,10 +36,10 @@ pub enum Access {
 
 impl Access {
     fn file_mode(self) -> u32 {
-        self.folder_mode() & 0o666
+        self.dir_mode() & 0o666
     }
 
-    fn folder_mode(self) -> u32 {
+    fn dir_mode(self) -> u32 {
         if self == Self::Group { 0o770 } else { 0o700 }
     }
 }
@@ -48,7 +48,7 @@ impl Access {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub name: String,
-    pub is_folder: bool,
+    pub is_dir: bool,
     pub len: u64,
     /// Milliseconds since 1970.
     pub modified: u64,
@@ -92,12 +92,12 @@ trait FileSystem: Send + Sync {
     fn open(&self, path: &str) -> io::Result<Arc<dyn ReadAt>>;
     fn create(&self, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>>;
     /// With its parents; it may exist already.
-    fn create_folder(&self, path: &str, mode: u32) -> io::Result<()>;
+    fn create_dir(&self, path: &str, mode: u32) -> io::Result<()>;
     /// Replaces a file or an empty directory, atomically.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, path: &str) -> io::Result<()>;
     /// Makes a directory's entries survive a power cut.
-    fn sync_folder(&self, path: &str) -> io::Result<()>;
+    fn sync_dir(&self, path: &str) -> io::Result<()>;
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
 
     /// Whether it is known that users outside its group cannot pass through this directory.
@@ -130,7 +130,7 @@ pub struct Keytab {
 /// Turns paths and URLs into [`FsPath`]s, with one client for each HDFS.
 #[derive(Default)]
 pub struct Storage {
-    config_folder: Option<PathBuf>,
+    config_dir: Option<PathBuf>,
     config: Option<HadoopConfig>,
     /// A cluster's settings, for the places that belong to no cluster.
     fallback: OnceLock<HadoopConfig>,
@@ -140,9 +140,9 @@ pub struct Storage {
 }
 
 impl Storage {
-    /// With no `config_folder`, Hadoop's settings come from `HADOOP_CONF_DIR` or `HADOOP_HOME`, if set.
-    pub fn new(config_folder: Option<PathBuf>, access: Access, keytab: Option<Keytab>) -> Self {
-        Self { config_folder, access, keytab, ..Self::default() }
+    /// With no `config_dir`, Hadoop's settings come from `HADOOP_CONF_DIR` or `HADOOP_HOME`, if set.
+    pub fn new(config_dir: Option<PathBuf>, access: Access, keytab: Option<Keytab>) -> Self {
+        Self { config_dir, access, keytab, ..Self::default() }
     }
 
     pub fn with_config(&self, config: HadoopConfig) -> Self {
@@ -161,9 +161,9 @@ impl Storage {
 
     /// Without the fallback, which no other cluster may inherit.
     pub fn named_config(&self) -> Result<HadoopConfig> {
-        match (&self.config, &self.config_folder) {
+        match (&self.config, &self.config_dir) {
             (Some(config), _) => Ok(config.clone()),
-            (None, Some(folder)) => HadoopConfig::load(folder),
+            (None, Some(dir)) => HadoopConfig::load(dir),
             (None, None) => HadoopConfig::from_environment(),
         }
     }
@@ -173,7 +173,7 @@ impl Storage {
     }
 
     /// A local path, a `file://` URL or an `hdfs://` URL. Nothing is read yet.
-    pub fn place(&self, location: &str) -> Result<FsPath> {
+    pub fn path(&self, location: &str) -> Result<FsPath> {
         let is_scheme = |(scheme, _): &(&str, &str)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let (scheme, rest) = location.split_once("://").filter(is_scheme).unwrap_or(("file", location));
         let (system, path): (Arc<dyn FileSystem>, _) = match scheme.to_lowercase().as_str() {
@@ -193,7 +193,7 @@ impl Storage {
 
     /// Each location in its one spelling.
     pub fn urls(&self, locations: &[String]) -> Result<Vec<String>> {
-        locations.iter().map(|location| Ok(self.place(location)?.to_string())).collect()
+        locations.iter().map(|location| Ok(self.path(location)?.to_string())).collect()
     }
 
     fn hdfs(&self, authority: &str) -> Result<Arc<dyn FileSystem>> {
@@ -207,9 +207,9 @@ impl Storage {
     }
 }
 
-/// Whether `url` is `folder` or lies below it. Both must be spelled as a [`FsPath`] shows itself.
-pub fn is_within(url: &str, folder: impl std::fmt::Display) -> bool {
-    std::path::Path::new(url).starts_with(folder.to_string())
+/// Whether `url` is `dir` or lies below it. Both must be spelled as a [`FsPath`] shows itself.
+pub fn is_within(url: &str, dir: impl std::fmt::Display) -> bool {
+    std::path::Path::new(url).starts_with(dir.to_string())
 }
 
 /// Checked before anything is allocated, since ranges come from footers that may be damaged.

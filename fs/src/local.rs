@@ -33,7 +33,7 @@ pub(crate) fn absolute(path: &str) -> io::Result<String> {
 
 /// The bytes free on the disk that holds `path`, or would hold it.
 pub fn free_space(path: &Path) -> Option<u64> {
-    let disk = path.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
+    let disk = path.ancestors().find_map(|dir| rustix::fs::statvfs(dir).ok())?;
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
@@ -48,7 +48,7 @@ pub fn start_reading(file: &File, offset: u64, len: usize) {
 
 fn entry(name: String, metadata: &Metadata) -> io::Result<Entry> {
     let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-    Ok(Entry { name, is_folder: metadata.is_dir(), len: metadata.len(), modified })
+    Ok(Entry { name, is_dir: metadata.is_dir(), len: metadata.len(), modified })
 }
 
 impl FileSystem for Local {
@@ -88,12 +88,12 @@ impl FileSystem for Local {
         Ok(Box::new(file))
     }
 
-    fn create_folder(&self, path: &str, mode: u32) -> io::Result<()> {
-        let missing: Vec<&Path> = Path::new(path).ancestors().take_while(|folder| !folder.exists()).collect();
+    fn create_dir(&self, path: &str, mode: u32) -> io::Result<()> {
+        let missing: Vec<&Path> = Path::new(path).ancestors().take_while(|dir| !dir.exists()).collect();
         DirBuilder::new().recursive(true).mode(mode).create(path)?;
         // The umask may have taken the group's access away.
-        for folder in missing.into_iter().filter(|_| mode & 0o077 != 0) {
-            fs::set_permissions(folder, Permissions::from_mode(fs::metadata(folder)?.permissions().mode() | mode))?;
+        for dir in missing.into_iter().filter(|_| mode & 0o077 != 0) {
+            fs::set_permissions(dir, Permissions::from_mode(fs::metadata(dir)?.permissions().mode() | mode))?;
         }
         Ok(())
     }
@@ -110,7 +110,7 @@ impl FileSystem for Local {
         fs::set_permissions(path, Permissions::from_mode(mode))
     }
 
-    fn sync_folder(&self, path: &str) -> io::Result<()> {
+    fn sync_dir(&self, path: &str) -> io::Result<()> {
         File::open(path)?.sync_all()
     }
 }

@@ -76,7 +76,7 @@ impl FsPath {
     /// Whether a directory can be published here: nothing is, or an empty directory.
     pub fn is_vacant(&self) -> Result<bool> {
         Ok(match self.entry()? {
-            Some(entry) => entry.is_folder && self.list()?.is_empty(),
+            Some(entry) => entry.is_dir && self.list()?.is_empty(),
             None => true,
         })
     }
@@ -128,8 +128,8 @@ impl FsPath {
     }
 
     /// With its parents; it may exist already.
-    pub fn create_folder(&self) -> Result<()> {
-        self.system.create_folder(&self.path, self.access.folder_mode()).map_err(self.failed("create"))
+    pub fn create_dir(&self) -> Result<()> {
+        self.system.create_dir(&self.path, self.access.dir_mode()).map_err(self.failed("create"))
     }
 
     /// Replaces a file or an empty directory, atomically.
@@ -186,12 +186,12 @@ impl FsPath {
 
     /// Makes this name survive a power cut.
     pub fn sync_parent(&self) -> Result<()> {
-        self.parent().map_or(Ok(()), |parent| parent.sync_folder())
+        self.parent().map_or(Ok(()), |parent| parent.sync_dir())
     }
 
     /// Makes a directory's entries survive a power cut.
-    pub fn sync_folder(&self) -> Result<()> {
-        self.system.sync_folder(&self.path).map_err(self.failed("sync"))
+    pub fn sync_dir(&self) -> Result<()> {
+        self.system.sync_dir(&self.path).map_err(self.failed("sync"))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::hdfs::{OpenFile, RUNTIME};
 /// Each range holds at most two pieces: the one being read and the next.
 const PIECE_LEN: u64 = 1 << 20;
 
-enum State {
+enum PieceState {
     Idle,
     Fetching(JoinHandle<io::Result<Bytes>>),
     Ready(Bytes),
@@ -22,12 +22,12 @@ enum State {
 struct Piece {
     range: Range<u64>,
     starts_range: bool,
-    state: State,
+    state: PieceState,
 }
 
 impl Drop for Piece {
     fn drop(&mut self) {
-        if let State::Fetching(task) = &self.state {
+        if let PieceState::Fetching(task) = &self.state {
             task.abort();
         }
     }
@@ -55,7 +55,7 @@ impl ReadAhead {
                 let mut piece = Piece {
                     range: start..end.min(start + PIECE_LEN),
                     starts_range: start == range.start,
-                    state: State::Idle,
+                    state: PieceState::Idle,
                 };
                 if piece.starts_range {
                     piece.start(&file);
@@ -79,18 +79,18 @@ impl ReadAhead {
         }
         // A decoder steps back a little after it has looked ahead for a page header.
         if !pieces[at].starts_range && range.start - pieces[at].range.start > PIECE_LEN / 16 {
-            pieces[at - 1].state = State::Idle;
+            pieces[at - 1].state = PieceState::Idle;
         }
         if at > 1 && !pieces[at].starts_range && !pieces[at - 1].starts_range {
-            pieces[at - 2].state = State::Idle;
+            pieces[at - 2].state = PieceState::Idle;
         }
         let piece = &mut pieces[at];
-        let bytes = match std::mem::replace(&mut piece.state, State::Idle) {
-            State::Fetching(task) => RUNTIME.block_on(task)??,
-            State::Ready(bytes) => bytes,
-            State::Idle => self.file.read_at(piece.range.clone())?,
+        let bytes = match std::mem::replace(&mut piece.state, PieceState::Idle) {
+            PieceState::Fetching(task) => RUNTIME.block_on(task)??,
+            PieceState::Ready(bytes) => bytes,
+            PieceState::Idle => self.file.read_at(piece.range.clone())?,
         };
-        piece.state = State::Ready(bytes.clone());
+        piece.state = PieceState::Ready(bytes.clone());
         let offset = |position: u64| (position.min(piece.range.end) - piece.range.start) as usize;
         Ok(bytes.slice(offset(range.start)..offset(range.end)))
     }
@@ -98,9 +98,9 @@ impl ReadAhead {
 
 impl Piece {
     fn start(&mut self, file: &Arc<OpenFile>) {
-        if matches!(self.state, State::Idle) {
+        if matches!(self.state, PieceState::Idle) {
             let (file, range) = (file.clone(), self.range.clone());
-            self.state = State::Fetching(RUNTIME.spawn(async move { file.fetch(range).await }));
+            self.state = PieceState::Fetching(RUNTIME.spawn(async move { file.fetch(range).await }));
         }
     }
 }

@@ -20,15 +20,15 @@ fn checksum_of(json: &Value) -> Value {
 }
 
 /// `None` if there is no such file. `remedy` says what to do about a damaged one.
-pub fn read<T: DeserializeOwned>(place: &FsPath, newest_version: u32, remedy: &str) -> Result<Option<T>> {
-    if place.entry()?.is_none() {
+pub fn read<T: DeserializeOwned>(path: &FsPath, newest_version: u32, remedy: &str) -> Result<Option<T>> {
+    if path.entry()?.is_none() {
         return Ok(None);
     }
-    let damaged = |cause: &dyn std::fmt::Display| Error::damaged(place, format!("{cause}. {remedy}"));
-    let mut json: Value = serde_json::from_slice(&place.read_all()?).map_err(|cause| damaged(&cause))?;
+    let damaged = |cause: &dyn std::fmt::Display| Error::damaged(path, format!("{cause}. {remedy}"));
+    let mut json: Value = serde_json::from_slice(&path.read_all()?).map_err(|cause| damaged(&cause))?;
     let version = version_of(&json).ok_or_else(|| damaged(&"it has no format version"))?;
     if version > newest_version.into() {
-        return Err(Error::setting(place, format!("it has format version {version}; read it with a newer hfilegen")));
+        return Err(Error::setting(path, format!("it has format version {version}; read it with a newer hfilegen")));
     }
     let stored = json.as_object_mut().and_then(|object| object.shift_remove(CHECKSUM));
     if stored != (version != 1).then(|| checksum_of(&json)) {

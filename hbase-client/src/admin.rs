@@ -3,7 +3,7 @@
 use hfilegen_base::{EscapedBytes, Result, TableName};
 use prost::Message;
 
-use crate::failure::{Attempt, Failure, Refusal};
+use crate::failure::{CallResult, Failure, Refusal};
 use crate::proto::*;
 use crate::{Cluster, Descriptor};
 
@@ -16,7 +16,7 @@ pub struct NewTable<'a> {
 }
 
 impl Cluster<'_> {
-    pub(crate) fn ask_master<R: Message + Default>(&self, method: &str, request: &impl Message) -> Attempt<R> {
+    pub(crate) fn ask_master<R: Message + Default>(&self, method: &str, request: &impl Message) -> CallResult<R> {
         self.call(&self.master()?, "MasterService", method, request)
     }
 

@@ -12,7 +12,7 @@ use hfilegen_base::Progress;
 use hfilegen_fs::Keytab;
 use prost::Message;
 
-use crate::failure::{Attempt, Failure};
+use crate::failure::{CallResult, Failure};
 use crate::gssapi::Context;
 use crate::proto::{CellBlockMeta, ConnectionHeader, RequestHeader, ResponseHeader, UserInformation, VersionInfo};
 
@@ -63,7 +63,7 @@ fn login_failed(problem: String) -> Failure {
 }
 
 impl Connection {
-    pub fn open(server: &str, service: &str, login: Login, timeout: CallTimeout) -> Attempt<Self> {
+    pub fn open(server: &str, service: &str, login: Login, timeout: CallTimeout) -> CallResult<Self> {
         let connect = || {
             let mut attempts =
                 server.to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, CONNECT_LIMIT));
@@ -105,7 +105,7 @@ impl Connection {
     }
 
     /// SASL's GSSAPI mechanism (RFC 4752), in HBase's own framing.
-    fn log_in(&mut self, mut context: Context, protections: &[Protection], timeout: CallTimeout) -> Attempt<()> {
+    fn log_in(&mut self, mut context: Context, protections: &[Protection], timeout: CallTimeout) -> CallResult<()> {
         let (mut challenge, mut needs_more) = (Bytes::new(), true);
         while needs_more {
             let token;
@@ -126,7 +126,7 @@ impl Connection {
         Ok(())
     }
 
-    fn receive_challenge(&mut self, timeout: CallTimeout) -> Attempt<Bytes> {
+    fn receive_challenge(&mut self, timeout: CallTimeout) -> CallResult<Bytes> {
         const USE_SIMPLE: i32 = -88;
         if self.read_exact(4, timeout)?.get_i32() != 0 {
             let [class, text] = [self.read_framed(timeout)?, self.read_framed(timeout)?];
@@ -146,7 +146,7 @@ impl Connection {
         Failure::Unreachable { server: self.server.clone(), cause: cause.into() }
     }
 
-    fn send(&mut self, bytes: &[u8]) -> Attempt<()> {
+    fn send(&mut self, bytes: &[u8]) -> CallResult<()> {
         let written = match &mut self.wrapping {
             None => self.socket.write_all(bytes),
             Some((context, encrypt)) => {
@@ -156,7 +156,7 @@ impl Connection {
         written.map_err(|cause| self.broken(cause))
     }
 
-    fn read_exact(&mut self, len: usize, timeout: CallTimeout) -> Attempt<Bytes> {
+    fn read_exact(&mut self, len: usize, timeout: CallTimeout) -> CallResult<Bytes> {
         if len > MAX_MESSAGE_LEN {
             return Err(Failure::Fatal(format!("what answers at {} is not HBase", self.server)));
         }
@@ -182,12 +182,12 @@ impl Connection {
         Ok(bytes.into())
     }
 
-    fn read_framed(&mut self, timeout: CallTimeout) -> Attempt<Bytes> {
+    fn read_framed(&mut self, timeout: CallTimeout) -> CallResult<Bytes> {
         let len = self.read_exact(4, timeout)?.get_u32();
         self.read_exact(len as usize, timeout)
     }
 
-    fn receive(&mut self, timeout: CallTimeout) -> Attempt<Bytes> {
+    fn receive(&mut self, timeout: CallTimeout) -> CallResult<Bytes> {
         loop {
             // Wrapped pieces need not end where messages do.
             if let Some(len) = self.received.first_chunk().map(|len| 4 + u32::from_be_bytes(*len) as usize)
@@ -212,7 +212,7 @@ impl Connection {
         request: &impl Message,
         cells: &[u8],
         timeout: CallTimeout,
-    ) -> Attempt<Attempt<(R, Bytes)>> {
+    ) -> CallResult<CallResult<(R, Bytes)>> {
         self.calls += 1;
         let header = RequestHeader {
             call_id: self.calls,

@@ -10,7 +10,7 @@ use hfile_format::{Cell, CellKind, Key};
 use hfilegen_base::Result;
 use hfilegen_base::size::MIB;
 
-use crate::failure::{Attempt, Failure};
+use crate::failure::{CallResult, Failure};
 use crate::proto::{self, Action, MultiRequest, MultiResponse, MutationProto, RegionAction};
 use crate::{Cluster, Region, TableClient};
 
@@ -51,7 +51,7 @@ impl StoredRow {
     }
 
     /// Takes so many cells off the front of a cell block.
-    pub(crate) fn take(block: &mut Bytes, cells: usize) -> Attempt<Option<Self>> {
+    pub(crate) fn take(block: &mut Bytes, cells: usize) -> CallResult<Option<Self>> {
         let rest = (0..cells).try_fold(&block[..], |rest, _| Some(split_cell(rest)?.1));
         let len = block.len() - rest.ok_or_else(|| Failure::Fatal("a reply's cells do not parse".into()))?.len();
         Ok((cells > 0).then(|| Self(block.split_to(len))))
@@ -134,7 +134,7 @@ impl Cluster<'_> {
         region: &Region,
         actions: impl Iterator<Item = Action>,
         cells: &[u8],
-    ) -> Attempt<Vec<Option<StoredRow>>> {
+    ) -> CallResult<Vec<Option<StoredRow>>> {
         let action: Vec<Action> = actions.zip(0..).map(|(action, index)| Action { index, ..action }).collect();
         let rows = action.len();
         self.pace(&region.server, rows);
@@ -147,7 +147,7 @@ impl Cluster<'_> {
         results
     }
 
-    fn send_batch(&self, region: &Region, action: Vec<Action>, cells: &[u8]) -> Attempt<Vec<Option<StoredRow>>> {
+    fn send_batch(&self, region: &Region, action: Vec<Action>, cells: &[u8]) -> CallResult<Vec<Option<StoredRow>>> {
         let request = MultiRequest { region_action: RegionAction { region: region.specifier(), action } };
         let (reply, mut block): (MultiResponse, _) =
             self.call_with_cells(&region.server, "ClientService", "Multi", &request, cells, None)?;

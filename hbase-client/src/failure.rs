@@ -23,7 +23,7 @@ pub(crate) enum Failure {
     Fatal(String),
 }
 
-pub(crate) type Attempt<T> = Result<T, Failure>;
+pub(crate) type CallResult<T> = Result<T, Failure>;
 
 impl Failure {
     /// By the Java exception's class. `text` is a stack trace or a message, and `is_final` the server's own word.

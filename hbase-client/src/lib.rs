@@ -50,7 +50,7 @@ pub use table::{Region, TableClient};
 pub use table_lock::TableLock;
 
 use self::connection::{CallTimeout, Connection, Login, Protection};
-use self::failure::{Attempt, Failure};
+use self::failure::{CallResult, Failure};
 use self::limits::ServerLimits;
 use self::registry::ZooKeeper;
 use hfilegen_fs::{HadoopConfig, Storage};
@@ -203,7 +203,7 @@ impl<'p> Cluster<'p> {
         millis.map_or(Duration::from_secs(default_seconds), Duration::from_millis)
     }
 
-    fn login(&self, server: &str, service: &str) -> Attempt<Login<'_>> {
+    fn login(&self, server: &str, service: &str) -> CallResult<Login<'_>> {
         if self.protections.is_empty() {
             return Ok(Login::Simple { user: &self.user });
         }
@@ -233,7 +233,7 @@ impl<'p> Cluster<'p> {
         service: &'static str,
         method: &str,
         request: &impl Message,
-    ) -> Attempt<R> {
+    ) -> CallResult<R> {
         self.call_with_cells(server, service, method, request, &[], None).map(|(reply, _)| reply)
     }
 
@@ -245,7 +245,7 @@ impl<'p> Cluster<'p> {
         request: &impl Message,
         cells: &[u8],
         limit: Option<Duration>,
-    ) -> Attempt<(R, Bytes)> {
+    ) -> CallResult<(R, Bytes)> {
         let usual = self.duration("hbase.rpc.timeout", 60);
         let limit = limit.unwrap_or(usual);
         let (key, timeout) = ((server.to_owned(), service), CallTimeout { limit: usual, progress: self.progress });
@@ -271,7 +271,7 @@ impl<'p> Cluster<'p> {
     }
 
     /// Makes attempts, with growing pauses, until one succeeds, one fails for good, or time is up.
-    fn retrying<T>(&self, action: impl Display, mut attempt: impl FnMut() -> Attempt<T>) -> Result<T> {
+    fn retrying<T>(&self, action: impl Display, mut attempt: impl FnMut() -> CallResult<T>) -> Result<T> {
         let (started, mut backoff) = (Instant::now(), Backoff::new(Duration::from_millis(50), Duration::from_secs(2)));
         loop {
             self.progress.check_interrupt()?;

@@ -9,7 +9,7 @@ use prost::Message;
 use zookeeper_client::Client;
 
 use crate::Cluster;
-use crate::failure::{Attempt, Failure, Refusal};
+use crate::failure::{CallResult, Failure, Refusal};
 use crate::proto::{ClusterId, Empty, GetMetaRegionLocationsResponse, REGION_OPEN, ServerAddress, ServerName};
 
 /// Also how long a dead loader's lock outlives it.
@@ -80,11 +80,11 @@ impl ZooKeeper {
         Self { quorum: key.servers.join(","), key, session: Mutex::default() }
     }
 
-    pub fn cluster_id(&self) -> Attempt<String> {
+    pub fn cluster_id(&self) -> CallResult<String> {
         self.read("hbaseid").map(|found: ClusterId| found.cluster_id)
     }
 
-    pub fn wait<T>(&self, call: impl Future<Output = Result<T, zookeeper_client::Error>>) -> Attempt<T> {
+    pub fn wait<T>(&self, call: impl Future<Output = Result<T, zookeeper_client::Error>>) -> CallResult<T> {
         let outcome = RUNTIME.block_on(async { tokio::time::timeout(SESSION_TIMEOUT, call).await });
         outcome.unwrap_or(Err(zookeeper_client::Error::Timeout)).map_err(|cause| match cause {
             zookeeper_client::Error::NoAuth => {
@@ -101,14 +101,14 @@ impl ZooKeeper {
         })
     }
 
-    pub fn connect(&self) -> Attempt<Client> {
+    pub fn connect(&self) -> CallResult<Client> {
         self.wait(async {
             Client::connector().with_session_timeout(SESSION_TIMEOUT).with_fail_eagerly().connect(&self.quorum).await
         })
     }
 
     /// A node holds `FF`, an i32 length, that many bytes to skip, `PBUF`, and the message.
-    fn read<M: Message + Default>(&self, node: &str) -> Attempt<M> {
+    fn read<M: Message + Default>(&self, node: &str) -> CallResult<M> {
         let mut session = lock(&self.session);
         let client =
             session.take().filter(|client| !client.state().is_terminated()).map_or_else(|| self.connect(), Ok)?;
@@ -130,14 +130,14 @@ pub(crate) fn bootstrap_servers(config: &HadoopConfig) -> Vec<String> {
     with_ports(hosts.unwrap_or_default(), config.get("hbase.master.port").unwrap_or("16000"))
 }
 
-fn address(server: Option<ServerName>, what: &str) -> Attempt<String> {
+fn address(server: Option<ServerName>, what: &str) -> CallResult<String> {
     server
         .map(|server| format!("{}:{}", server.host_name, server.port))
         .ok_or_else(|| Failure::Retryable(format!("{what} is not up")))
 }
 
 impl Cluster<'_> {
-    fn ask_registry<R: Message + Default>(&self, method: &str) -> Attempt<R> {
+    fn ask_registry<R: Message + Default>(&self, method: &str) -> CallResult<R> {
         let mut answers = self.bootstrap.iter().map(|server| self.call(server, "ClientMetaService", method, &Empty {}));
         let first = answers.next().unwrap_or_else(|| Err(Failure::Fatal("no server is named".into())));
         first.or_else(|failure| answers.find_map(Result::ok).ok_or(failure))
@@ -159,7 +159,7 @@ impl Cluster<'_> {
         Ok(self.id.get_or_init(|| found))
     }
 
-    pub(crate) fn master(&self) -> Attempt<String> {
+    pub(crate) fn master(&self) -> CallResult<String> {
         let found = self.zookeeper_as_registry().map_or_else(
             || self.ask_registry("GetActiveMaster"),
             |zookeeper| zookeeper.read::<ServerAddress>("master"),
@@ -167,7 +167,7 @@ impl Cluster<'_> {
         address(found?.server, "the master")
     }
 
-    pub(crate) fn meta_server(&self) -> Attempt<String> {
+    pub(crate) fn meta_server(&self) -> CallResult<String> {
         let server = match self.zookeeper_as_registry() {
             Some(zookeeper) => {
                 let found: ServerAddress = zookeeper.read("meta-region-server")?;

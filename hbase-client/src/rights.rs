@@ -2,7 +2,7 @@
 
 use hfilegen_base::{Error, KeyRange, Result, TableName};
 
-use crate::failure::{Attempt, Refusal};
+use crate::failure::{CallResult, Refusal};
 use crate::proto::*;
 use crate::{Cluster, Query};
 
@@ -26,7 +26,7 @@ pub(crate) struct Guards {
 }
 
 impl Cluster<'_> {
-    fn guards(&self) -> Attempt<Guards> {
+    fn guards(&self) -> CallResult<Guards> {
         if let Some(guards) = self.guards.get() {
             return Ok(*guards);
         }

@@ -9,7 +9,7 @@ use hfilegen_base::size::GIB;
 use hfilegen_base::{KeyRange, Result};
 
 use crate::data::{Query, REPLY_BYTES, StoredRow};
-use crate::failure::{Attempt, Failure};
+use crate::failure::{CallResult, Failure};
 use crate::proto::{self, ScanRequest, ScanResponse};
 use crate::{Cluster, Region, TableClient};
 
@@ -78,7 +78,7 @@ impl Cluster<'_> {
         range: &KeyRange,
         query: &Query,
         rows: usize,
-    ) -> Attempt<(Vec<StoredRow>, bool)> {
+    ) -> CallResult<(Vec<StoredRow>, bool)> {
         let mut request = opening(region, range, query, rows.clamp(1, i32::MAX as usize) as u32);
         let page = self.read_page(region, &mut request, query);
         if request.scanner_id.is_some() && !matches!(page, Err(Failure::Unreachable { .. })) {
@@ -93,7 +93,12 @@ impl Cluster<'_> {
     }
 
     /// `request` names the scanner for as long as that is open.
-    fn read_page(&self, region: &Region, request: &mut ScanRequest, query: &Query) -> Attempt<(Vec<StoredRow>, bool)> {
+    fn read_page(
+        &self,
+        region: &Region,
+        request: &mut ScanRequest,
+        query: &Query,
+    ) -> CallResult<(Vec<StoredRow>, bool)> {
         let (mut page, started) = (Page::default(), Instant::now());
         loop {
             let (reply, mut block): (ScanResponse, _) =

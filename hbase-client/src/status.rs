@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use hfilegen_base::Result;
 
 use crate::Cluster;
-use crate::failure::{Attempt, Failure, Refusal};
+use crate::failure::{CallResult, Failure, Refusal};
 use crate::proto::{ClusterStatus, GetClusterStatusRequest, GetClusterStatusResponse, LIVE_SERVERS};
 
 /// A timestamp that is further ahead of the cluster's clock is not waited for.
@@ -15,7 +15,7 @@ const MAX_SKEW_MILLIS: i64 = 30_000;
 const WAIT_LIMIT: Duration = Duration::from_secs(180);
 
 impl Cluster<'_> {
-    pub(crate) fn status(&self, option: i32) -> Attempt<ClusterStatus> {
+    pub(crate) fn status(&self, option: i32) -> CallResult<ClusterStatus> {
         let request = GetClusterStatusRequest { options: vec![option] };
         self.ask_master("GetClusterStatus", &request).map(|reply: GetClusterStatusResponse| reply.cluster_status)
     }

@@ -7,7 +7,7 @@ use prost::Message;
 
 use crate::Cluster;
 use crate::data::{Query, StoredRow};
-use crate::failure::{Attempt, Failure, Refusal};
+use crate::failure::{CallResult, Failure, Refusal};
 use crate::proto::{self, REGION_NAME, RegionInfo, RegionSpecifier, TABLE_ENABLED, TABLE_ENABLING, TableState};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +38,7 @@ impl Cluster<'_> {
     }
 
     /// There are none if meta does not know the table.
-    pub(crate) fn read_regions(&self, table: &TableName) -> Attempt<Vec<Region>> {
+    pub(crate) fn read_regions(&self, table: &TableName) -> CallResult<Vec<Region>> {
         let regions = self.regions_starting_in(table, &KeyRange::ALL)?;
         if regions.is_empty() || cover(&regions, &KeyRange::ALL) {
             return Ok(regions);
@@ -46,7 +46,7 @@ impl Cluster<'_> {
         Err(Failure::Retryable(format!("the regions of {table} have a gap or an overlap")))
     }
 
-    fn regions_starting_in(&self, table: &TableName, range: &KeyRange) -> Attempt<Vec<Region>> {
+    fn regions_starting_in(&self, table: &TableName, range: &KeyRange) -> CallResult<Vec<Region>> {
         let meta = Region { name: b"hbase:meta,,1".into(), range: KeyRange::ALL, server: self.meta_server()? };
         let name = table.to_string();
         let name = name.strip_prefix("default:").unwrap_or(&name);
@@ -78,7 +78,7 @@ impl Cluster<'_> {
         Ok(regions)
     }
 
-    fn read_meta(&self, meta: &Region, mut range: KeyRange) -> Attempt<Vec<StoredRow>> {
+    fn read_meta(&self, meta: &Region, mut range: KeyRange) -> CallResult<Vec<StoredRow>> {
         let mut rows = Vec::<StoredRow>::new();
         loop {
             let (page, has_more) = self.scan_region(meta, &range, &Query::default(), 5000)?;
@@ -105,13 +105,13 @@ fn position_of(regions: &[Region], row: &[u8]) -> usize {
 }
 
 impl TableClient<'_> {
-    fn known_regions(&self) -> Attempt<Arc<Vec<Region>>> {
+    fn known_regions(&self) -> CallResult<Arc<Vec<Region>>> {
         let mut regions = lock(&self.regions);
         self.fill(&mut regions)?;
         Ok(regions.clone())
     }
 
-    fn fill(&self, regions: &mut Arc<Vec<Region>>) -> Attempt<()> {
+    fn fill(&self, regions: &mut Arc<Vec<Region>>) -> CallResult<()> {
         if regions.is_empty() {
             *regions = Arc::new(self.cluster.read_regions(&self.name)?);
         }
@@ -122,7 +122,7 @@ impl TableClient<'_> {
     }
 
     /// Of a region that may have moved or split, only its own rows in meta are read again.
-    fn locate(&self, row: &[u8]) -> Attempt<Region> {
+    fn locate(&self, row: &[u8]) -> CallResult<Region> {
         let mut regions = lock(&self.regions);
         self.fill(&mut regions)?;
         let at = position_of(&regions, row);
@@ -201,7 +201,7 @@ impl TableClient<'_> {
         &self,
         verb: &str,
         row: &[u8],
-        mut attempt: impl FnMut(&Region) -> Attempt<T>,
+        mut attempt: impl FnMut(&Region) -> CallResult<T>,
     ) -> Result<T> {
         self.cluster.retrying(format_args!("{verb} {}", self.name), || {
             let region = self.locate(row)?;

@@ -28,8 +28,8 @@ impl Cluster<'_> {
         let problem = "loads lock their tables in ZooKeeper, and none is named. If nothing else loads this table now, use --no-lock";
         let zookeeper = self.zookeeper.as_ref().ok_or_else(|| Error::setting(&self.name, problem))?;
         // Outside HBase's own node, which a secure cluster closes to clients.
-        let (folder, (namespace, name)) = (format!("/hfilegen{}", zookeeper.key.parent), table.parts());
-        let node = format!("{folder}/{namespace}:{name}");
+        let (dir, (namespace, name)) = (format!("/hfilegen{}", zookeeper.key.parent), table.parts());
+        let node = format!("{dir}/{namespace}:{name}");
         let me = format!("{} on {}, process {}", self.user, whoami::hostname().unwrap_or_default(), std::process::id());
         let action = format!("lock {table} (see --no-lock)");
         let (mut has_told, mut backoff) = (false, Backoff::new(Duration::from_millis(50), Duration::from_millis(250)));
@@ -40,7 +40,7 @@ impl Cluster<'_> {
                         session = zookeeper.connect()?;
                     }
                     zookeeper.wait(async {
-                        session.mkdir(&folder, &CreateMode::Persistent.with_acls(Acls::anyone_all())).await?;
+                        session.mkdir(&dir, &CreateMode::Persistent.with_acls(Acls::anyone_all())).await?;
                         match session
                             .create(&node, me.as_bytes(), &CreateMode::Ephemeral.with_acls(Acls::anyone_read()))
                             .await

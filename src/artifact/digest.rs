@@ -14,18 +14,18 @@ pub(crate) struct HashingWriter {
 }
 
 impl HashingWriter {
-    pub fn create(place: &FsPath) -> Result<Self> {
-        Ok(Self { file: io::BufWriter::with_capacity(256 << 10, place.create()?), hasher: Box::default() })
+    pub fn create(path: &FsPath) -> Result<Self> {
+        Ok(Self { file: io::BufWriter::with_capacity(256 << 10, path.create()?), hasher: Box::default() })
     }
 
     /// Makes the file durable, and gives its digest. A file that went over a network is read back and compared.
-    pub fn close(self, place: &FsPath) -> Result<String> {
+    pub fn close(self, path: &FsPath) -> Result<String> {
         let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
         // The next files can then reuse its pages, and need not push a spill or an export out of the cache.
-        file.and_then(|file| file.close_uncached()).map_err(place.failed("write"))?;
+        file.and_then(|file| file.close_uncached()).map_err(path.failed("write"))?;
         let digest = format!("{:032x}", self.hasher.digest128());
-        if !place.is_local() && digest_of(place)? != digest {
-            return Err(place.failed("write")(io::Error::other("it reads back as other bytes than were sent")));
+        if !path.is_local() && digest_of(path)? != digest {
+            return Err(path.failed("write")(io::Error::other("it reads back as other bytes than were sent")));
         }
         Ok(digest)
     }
@@ -42,9 +42,9 @@ impl Write for HashingWriter {
 }
 
 /// The XXH3-128 of a file, in hex.
-pub(super) fn digest_of(place: &FsPath) -> Result<String> {
-    let (mut file, mut hasher) = (place.stream()?, Xxh3::new());
-    while let bytes @ [_, ..] = file.fill_buf().map_err(place.failed("read"))? {
+pub(super) fn digest_of(path: &FsPath) -> Result<String> {
+    let (mut file, mut hasher) = (path.stream()?, Xxh3::new());
+    while let bytes @ [_, ..] = file.fill_buf().map_err(path.failed("read"))? {
         hasher.update(bytes);
         let len = bytes.len();
         file.consume(len);

@@ -13,9 +13,9 @@ use crate::{Error, Result};
 
 const BATCH_BYTES: usize = 1 << 20;
 
-pub fn open_hfile(place: &FsPath) -> Result<Reader<RangeReader>> {
-    Reader::open(RangeReader::new(place.open()?, 0, if place.is_local() { 64 << 10 } else { 1 << 20 }))
-        .map_err(|cause| Error::hfile(place, cause))
+pub fn open_hfile(path: &FsPath) -> Result<Reader<RangeReader>> {
+    Reader::open(RangeReader::new(path.open()?, 0, if path.is_local() { 64 << 10 } else { 1 << 20 }))
+        .map_err(|cause| Error::hfile(path, cause))
 }
 
 /// The rows of some families of one table, in a key range. A cell that the job would not have made is an error.
@@ -25,23 +25,23 @@ pub(crate) struct FileRows<'a> {
 }
 
 impl<'a> FileRows<'a> {
-    /// `folder` holds a directory for each family.
+    /// `dir` holds a directory for each family.
     pub fn new(
         job: &Job,
-        folder: &FsPath,
+        dir: &FsPath,
         families: impl Iterator<Item = (&'a Family, &'a FamilyManifest)>,
         range: &'a KeyRange,
     ) -> Self {
         let open = |(family, built): (&'a Family, &'a FamilyManifest)| FamilyRows {
             family,
-            folder: folder.join(&family.name),
+            dir: dir.join(&family.name),
             files: built.files_in(range),
             range,
             has_markers: job.on_null == OnNull::Delete,
             checks_files: false,
             reader: None,
-            complete: Part::default(),
-            growing: Part::default(),
+            complete: FamilyPart::default(),
+            growing: FamilyPart::default(),
         };
         Self { families: families.map(open).collect(), bytes: Vec::new() }
     }
@@ -69,7 +69,7 @@ impl RowStream for FileRows<'_> {
                 if family.complete.key == self.bytes[key.clone()] {
                     if family.complete.timestamp != timestamp {
                         return Err(Error::damaged(
-                            &family.folder,
+                            &family.dir,
                             "a row has another timestamp here than in another family",
                         ));
                     }
@@ -78,7 +78,7 @@ impl RowStream for FileRows<'_> {
                     family.complete.key.clear();
                 }
                 if nulls > 0 && family.has_markers {
-                    return Err(Error::damaged(&family.folder, "a row lacks a cell or a delete marker"));
+                    return Err(Error::damaged(&family.dir, "a row lacks a cell or a delete marker"));
                 }
                 (0..nulls).for_each(|_| push_value(&mut self.bytes, None));
             }
@@ -92,7 +92,7 @@ impl RowStream for FileRows<'_> {
 
 /// One family's part of a row; none if the key is empty.
 #[derive(Default)]
-struct Part {
+struct FamilyPart {
     key: Vec<u8>,
     timestamp: i64,
     values: Vec<u8>,
@@ -100,7 +100,7 @@ struct Part {
     count: usize,
 }
 
-impl Part {
+impl FamilyPart {
     /// False if the cell is not one that the family can have next.
     #[inline]
     fn add(&mut self, Cell { key, value, .. }: &Cell, family: &Family, has_markers: bool) -> bool {
@@ -124,42 +124,42 @@ impl Part {
 
 struct FamilyRows<'a> {
     family: &'a Family,
-    folder: FsPath,
+    dir: FsPath,
     /// Those not yet opened.
     files: &'a [FileManifest],
     range: &'a KeyRange,
     has_markers: bool,
     checks_files: bool,
     reader: Option<(FsPath, Reader<RangeReader>, Option<Checker>)>,
-    complete: Part,
+    complete: FamilyPart,
     /// A row is complete only when the next one has begun.
-    growing: Part,
+    growing: FamilyPart,
 }
 
 impl FamilyRows<'_> {
     /// Leaves `complete` empty only at the end.
     fn complete_a_row(&mut self) -> Result<()> {
         while self.complete.key.is_empty() {
-            let Some((place, reader, checker)) = &mut self.reader else {
+            let Some((path, reader, checker)) = &mut self.reader else {
                 let Some(file) = self.files.split_off_first() else {
                     std::mem::swap(&mut self.complete, &mut self.growing);
                     return Ok(());
                 };
-                let place = self.folder.join(&file.name);
-                let mut reader = open_hfile(&place)?;
+                let path = self.dir.join(&file.name);
+                let mut reader = open_hfile(&path)?;
                 let checker = match self.checks_files {
                     true => reader.checker().map(Some),
                     false => reader.seek(&Key::first_on_row(&self.range.start)).map(|()| None),
                 };
-                let checker = checker.map_err(|cause| Error::hfile(&place, cause))?;
-                self.reader = Some((place, reader, checker));
+                let checker = checker.map_err(|cause| Error::hfile(&path, cause))?;
+                self.reader = Some((path, reader, checker));
                 continue;
             };
             let next = match checker {
                 Some(checker) => checker.next_cell(reader),
                 None => reader.next_cell(),
             };
-            let Some(cell) = next.map_err(|cause| Error::hfile(&*place, cause))? else {
+            let Some(cell) = next.map_err(|cause| Error::hfile(&*path, cause))? else {
                 self.reader = None;
                 continue;
             };
@@ -177,7 +177,7 @@ impl FamilyRows<'_> {
             }
             if !is_in_order || !self.growing.add(&cell, self.family, self.has_markers) {
                 return Err(Error::damaged(
-                    &*place,
+                    &*path,
                     format!("the cell {} is not one that the job makes there", cell.key),
                 ));
             }

@@ -88,14 +88,14 @@ impl FileManifest {
         reader.trailer().cells == self.cells && rows == [Some(&*self.first_row), Some(&*self.last_row)]
     }
 
-    /// Fails unless `place` has this file's bytes.
-    pub(crate) fn check_digest(&self, place: &FsPath) -> Result<()> {
-        self.check_against(&digest_of(place)?, place)
+    /// Fails unless `path` has this file's bytes.
+    pub(crate) fn check_digest(&self, path: &FsPath) -> Result<()> {
+        self.check_against(&digest_of(path)?, path)
     }
 
-    /// Fails unless `digest`, which was taken of `place`, is this file's.
-    pub(crate) fn check_against(&self, digest: &str, place: &FsPath) -> Result<()> {
-        let damaged = || Error::damaged(place, "its bytes are not those that were built. Build again");
+    /// Fails unless `digest`, which was taken of `path`, is this file's.
+    pub(crate) fn check_against(&self, digest: &str, path: &FsPath) -> Result<()> {
+        let damaged = || Error::damaged(path, "its bytes are not those that were built. Build again");
         (digest == self.name).then_some(()).ok_or_else(damaged)
     }
 }
@@ -111,23 +111,23 @@ impl FamilyManifest {
 impl Manifest {
     /// The same for builds with the same files, and for no others.
     pub fn id(&self) -> String {
-        let paths: String = self.files().map(|(folder, file)| format!("{folder}/{}", file.name)).collect();
+        let paths: String = self.files().map(|(dir, file)| format!("{dir}/{}", file.name)).collect();
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(paths.as_bytes()))
     }
 
-    /// Whether `folder` has a manifest of the same files.
-    pub(crate) fn is_in(&self, folder: &FsPath) -> bool {
-        Self::read(folder).is_ok_and(|there| there.tables == self.tables)
+    /// Whether `dir` has a manifest of the same files.
+    pub(crate) fn is_in(&self, dir: &FsPath) -> bool {
+        Self::read(dir).is_ok_and(|there| there.tables == self.tables)
     }
 
     /// Fails unless every file is in `build`, at its size.
     pub(crate) fn check_sizes(&self, build: &FsPath) -> Result<()> {
-        for (folder, file) in self.files() {
-            let place = build.join(&folder).join(&file.name);
-            if place.entry()?.is_none_or(|entry| entry.len != file.bytes) {
+        for (dir, file) in self.files() {
+            let path = build.join(&dir).join(&file.name);
+            if path.entry()?.is_none_or(|entry| entry.len != file.bytes) {
                 return Err(Error::damaged(
                     build,
-                    format!("{place} is missing, or has another size than the manifest says. Build again"),
+                    format!("{path} is missing, or has another size than the manifest says. Build again"),
                 ));
             }
         }
@@ -137,7 +137,7 @@ impl Manifest {
     /// The rows of one table of the build in `build`.
     pub(crate) fn rows<'a>(&'a self, build: &FsPath, table: usize, range: &'a KeyRange) -> FileRows<'a> {
         let (rules, built) = (&self.job.tables[table], &self.tables[table]);
-        FileRows::new(&self.job, &build.join(&built.name.folder()), rules.families.iter().zip(&built.families), range)
+        FileRows::new(&self.job, &build.join(&built.name.dir()), rules.families.iter().zip(&built.families), range)
     }
 
     pub(crate) fn new(job: &Job, totals: BTreeMap<String, String>, tables: Vec<TableManifest>) -> Self {
@@ -152,14 +152,14 @@ impl Manifest {
         }
     }
 
-    /// Of the build in `folder`.
-    pub fn read(folder: &FsPath) -> Result<Self> {
-        let place = folder.join(MANIFEST);
+    /// Of the build in `dir`.
+    pub fn read(dir: &FsPath) -> Result<Self> {
+        let path = dir.join(MANIFEST);
         let missing =
-            || Error::setting(folder, format!("it has no {MANIFEST}; give the directory that `hfilegen build` made"));
-        let manifest: Self = versioned::read(&place, FORMAT_VERSION, "Build again")?.ok_or_else(missing)?;
+            || Error::setting(dir, format!("it has no {MANIFEST}; give the directory that `hfilegen build` made"));
+        let manifest: Self = versioned::read(&path, FORMAT_VERSION, "Build again")?.ok_or_else(missing)?;
         if !manifest.is_consistent() {
-            return Err(Error::damaged(&place, "its tables and files do not fit its job. Build again"));
+            return Err(Error::damaged(&path, "its tables and files do not fit its job. Build again"));
         }
         Ok(manifest)
     }
@@ -184,12 +184,12 @@ impl Manifest {
 
     /// Removes the build in `build`, and leaves whatever else has been put there.
     pub(crate) fn remove(&self, build: &FsPath) -> Result<()> {
-        let files: Vec<FsPath> = self.files().map(|(folder, file)| build.join(&folder).join(&file.name)).collect();
+        let files: Vec<FsPath> = self.files().map(|(dir, file)| build.join(&dir).join(&file.name)).collect();
         in_parallel(&files, 8, FsPath::remove)?;
         for table in &self.tables {
-            let folder = build.join(&table.name.folder());
-            table.families.iter().try_for_each(|family| folder.join(&family.name).remove_if_empty())?;
-            folder.remove_if_empty()?;
+            let dir = build.join(&table.name.dir());
+            table.families.iter().try_for_each(|family| dir.join(&family.name).remove_if_empty())?;
+            dir.remove_if_empty()?;
         }
         [REJECTS, MANIFEST].iter().try_for_each(|name| build.join(name).remove())?;
         build.remove_if_empty()
@@ -199,7 +199,7 @@ impl Manifest {
     pub fn files(&self) -> impl Iterator<Item = (String, &FileManifest)> {
         self.tables.iter().flat_map(|table| {
             table.families.iter().flat_map(|family| {
-                family.files.iter().map(|file| (format!("{}/{}", table.name.folder(), family.name), file))
+                family.files.iter().map(|file| (format!("{}/{}", table.name.dir(), family.name), file))
             })
         })
     }

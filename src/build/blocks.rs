@@ -11,7 +11,7 @@ use hfile_format::{BlockEncoder, DataBlock, WriterOptions};
 use rayon::prelude::*;
 
 use crate::lock;
-use crate::row::{Layout, Row};
+use crate::row::{FamilyLayout, Row};
 
 /// The bytes of blocks that each thread makes before they are passed on; it bounds their memory.
 const BYTES_PER_TURN: usize = 4 << 20;
@@ -27,10 +27,10 @@ struct Stretch {
 }
 
 /// A block, and the number of its region.
-pub(super) type Placed = (usize, DataBlock);
+pub(super) type RegionBlock = (usize, DataBlock);
 
 pub(super) struct BlockMaker<'j> {
-    layout: Layout<'j>,
+    layout: FamilyLayout<'j>,
     options: WriterOptions,
     spare: Mutex<Vec<BlockEncoder>>,
     bytes_per_turn: usize,
@@ -40,7 +40,7 @@ pub(super) struct BlockMaker<'j> {
 }
 
 impl<'j> BlockMaker<'j> {
-    pub fn new(layout: Layout<'j>, options: WriterOptions, range_writers: usize) -> Self {
+    pub fn new(layout: FamilyLayout<'j>, options: WriterOptions, range_writers: usize) -> Self {
         let bytes_per_turn = BYTES_PER_TURN * rayon::current_num_threads() / range_writers;
         Self {
             layout,
@@ -57,7 +57,7 @@ impl<'j> BlockMaker<'j> {
         &self,
         rows: &[Row],
         regions: &[(usize, Range<usize>)],
-        mut emit: impl FnMut(Vec<Placed>) -> bool,
+        mut emit: impl FnMut(Vec<RegionBlock>) -> bool,
     ) -> hfile_format::Result<()> {
         let open_region = lock(&self.open).as_ref().map(|(region, _)| *region);
         if regions.first().is_some_and(|(region, _)| open_region.is_some_and(|open| open != *region)) {
@@ -98,7 +98,7 @@ impl<'j> BlockMaker<'j> {
     }
 
     /// Ends the open block.
-    pub fn finish(&self) -> hfile_format::Result<Vec<Placed>> {
+    pub fn finish(&self) -> hfile_format::Result<Vec<RegionBlock>> {
         let Some((region, mut encoder)) = lock(&self.open).take() else { return Ok(Vec::new()) };
         Ok(encoder.finish_block()?.map(|block| (region, block)).into_iter().collect())
     }
@@ -128,7 +128,7 @@ impl<'j> BlockMaker<'j> {
         rows: &[Row],
         lens: &[usize],
         carried: Option<BlockEncoder>,
-        blocks: &mut Vec<Placed>,
+        blocks: &mut Vec<RegionBlock>,
     ) -> hfile_format::Result<()> {
         let spare = carried.or_else(|| lock(&self.spare).pop());
         let mut encoder = spare.map_or_else(|| BlockEncoder::new(self.layout.family.as_bytes(), self.options), Ok)?;

@@ -10,11 +10,11 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 
 use hfile_format::{FileAssembler, FileSummary};
 
-use super::blocks::{BlockMaker, Placed};
+use super::blocks::{BlockMaker, RegionBlock};
 use crate::artifact::{FamilyManifest, FileManifest, HashingWriter};
 use crate::job::{Job, Table};
 use crate::regions::region_of;
-use crate::row::{Layout, Row, RowStream};
+use crate::row::{FamilyLayout, Row, RowStream};
 use crate::storage::FsPath;
 use crate::{Error, EscapedBytes, Progress, Result, join};
 
@@ -26,15 +26,15 @@ pub struct TableFiles {
     pub rows_per_region: Vec<u64>,
 }
 
-/// Writes the rows of one of a job's tables under `folder`, on the current thread pool.
+/// Writes the rows of one of a job's tables under `dir`, on the current thread pool.
 pub fn write_table(
     job: &Job,
     table: usize,
     rows: &mut dyn RowStream,
-    folder: &FsPath,
+    dir: &FsPath,
     progress: &dyn Progress,
 ) -> Result<TableFiles> {
-    write_range(job, table, rows, folder, 1, progress)
+    write_range(job, table, rows, dir, 1, progress)
 }
 
 /// As [`write_table`], with a share of the memory and the open files.
@@ -42,11 +42,11 @@ pub(super) fn write_range(
     job: &Job,
     table: usize,
     rows: &mut dyn RowStream,
-    folder: &FsPath,
+    dir: &FsPath,
     range_writers: usize,
     progress: &dyn Progress,
 ) -> Result<TableFiles> {
-    let (layouts, table) = (Layout::of_table(job, table), &job.tables[table]);
+    let (layouts, table) = (FamilyLayout::of_table(job, table), &job.tables[table]);
     let options: Vec<_> =
         table.families.iter().map(|family| family.settings.writer_options(job.files_created_at())).collect();
     let makers: Vec<BlockMaker> = layouts
@@ -55,17 +55,16 @@ pub(super) fn write_range(
         .map(|(layout, options)| BlockMaker::new(layout, *options, range_writers))
         .collect();
     let mut rows_per_region = vec![0; table.splits.len() + 1];
-    let unwritable = |cause| Error::hfile(folder, cause);
+    let unwritable = |cause| Error::hfile(dir, cause);
 
     thread::scope(|scope| {
-        let (sender, receiver) = mpsc::sync_channel::<(usize, Vec<Placed>)>(1);
+        let (sender, receiver) = mpsc::sync_channel::<(usize, Vec<RegionBlock>)>(1);
         let appender = scope.spawn(move || {
             let open = table.families.iter().map(|_| None).collect();
             let families =
                 table.families.iter().map(|family| FamilyManifest { name: family.name.clone(), files: Vec::new() });
             let (closing, max_closing) = (VecDeque::new(), (CLOSING_AT_ONCE / range_writers).max(4));
-            let mut files =
-                Files { scope, table, folder, options, open, closing, max_closing, done: families.collect() };
+            let mut files = Files { scope, table, dir, options, open, closing, max_closing, done: families.collect() };
             receiver.into_iter().try_for_each(|(family, blocks)| {
                 blocks.into_iter().try_for_each(|block| files.append(family, block))
             })?;
@@ -108,8 +107,8 @@ fn divide_by_region(rows: &[Row], splits: &[EscapedBytes]) -> Vec<(usize, Range<
     regions
 }
 
-struct OpenFile {
-    place: FsPath,
+struct OpenHFile {
+    path: FsPath,
     region: usize,
     assembler: FileAssembler<HashingWriter>,
 }
@@ -117,25 +116,25 @@ struct OpenFile {
 struct Files<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     table: &'env Table,
-    folder: &'env FsPath,
+    dir: &'env FsPath,
     /// These three have an item for each family.
     options: Vec<hfile_format::WriterOptions>,
-    open: Vec<Option<OpenFile>>,
+    open: Vec<Option<OpenHFile>>,
     done: Vec<FamilyManifest>,
     closing: VecDeque<(usize, ScopedJoinHandle<'scope, Result<FileManifest>>)>,
     max_closing: usize,
 }
 
-fn write_error(place: &FsPath, cause: hfile_format::Error) -> Error {
+fn write_error(path: &FsPath, cause: hfile_format::Error) -> Error {
     match cause {
-        hfile_format::Error::Io(cause) => place.failed("write")(cause),
-        other => Error::hfile(place, other),
+        hfile_format::Error::Io(cause) => path.failed("write")(cause),
+        other => Error::hfile(path, other),
     }
 }
 
 impl Files<'_, '_> {
-    fn append(&mut self, family: usize, (region, block): Placed) -> Result<()> {
-        let has_ended = |file: &mut OpenFile| {
+    fn append(&mut self, family: usize, (region, block): RegionBlock) -> Result<()> {
+        let has_ended = |file: &mut OpenHFile| {
             let starts_row = file.assembler.last_key().is_some_and(|last| last.row != block.first_key().row);
             file.region != region || (starts_row && file.assembler.written() >= self.table.max_file_size)
         };
@@ -145,29 +144,29 @@ impl Files<'_, '_> {
         let file = match &mut self.open[family] {
             Some(file) => file,
             vacant => {
-                let folder = self.folder.join(&self.table.families[family].name);
-                folder.create_folder()?;
+                let dir = self.dir.join(&self.table.families[family].name);
+                dir.create_dir()?;
                 // Unique, since other key ranges may be writing into this directory too.
-                let place = folder.join(&format!("_writing-{:016x}", fastrand::u64(..)));
-                let assembler = FileAssembler::new(HashingWriter::create(&place)?, self.options[family]);
-                vacant.insert(OpenFile {
-                    assembler: assembler.map_err(|cause| write_error(&place, cause))?,
-                    place,
+                let path = dir.join(&format!("_writing-{:016x}", fastrand::u64(..)));
+                let assembler = FileAssembler::new(HashingWriter::create(&path)?, self.options[family]);
+                vacant.insert(OpenHFile {
+                    assembler: assembler.map_err(|cause| write_error(&path, cause))?,
+                    path,
                     region,
                 })
             }
         };
-        file.assembler.append(block).map_err(|cause| write_error(&file.place, cause))
+        file.assembler.append(block).map_err(|cause| write_error(&file.path, cause))
     }
 
-    fn close(&mut self, family: usize, OpenFile { place, assembler, .. }: OpenFile) -> Result<()> {
+    fn close(&mut self, family: usize, OpenHFile { path, assembler, .. }: OpenHFile) -> Result<()> {
         self.await_closing(self.max_closing - 1)?;
-        let folder = self.folder.join(&self.table.families[family].name);
+        let dir = self.dir.join(&self.table.families[family].name);
         let close = move || {
             let (out, FileSummary { cells, bytes, first_row, last_row }) =
-                assembler.finish().map_err(|cause| write_error(&place, cause))?;
-            let name = out.close(&place)?;
-            place.rename_to(&folder.join(&name))?;
+                assembler.finish().map_err(|cause| write_error(&path, cause))?;
+            let name = out.close(&path)?;
+            path.rename_to(&dir.join(&name))?;
             Ok(FileManifest {
                 name,
                 bytes,
@@ -195,8 +194,8 @@ impl Files<'_, '_> {
         }
         self.await_closing(0)?;
         for family in self.done.iter().filter(|family| !family.files.is_empty()) {
-            self.folder.join(&family.name).sync_folder()?;
-            self.folder.sync_folder()?;
+            self.dir.join(&family.name).sync_dir()?;
+            self.dir.sync_dir()?;
         }
         Ok(self.done)
     }

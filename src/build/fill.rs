@@ -68,7 +68,7 @@ pub(crate) fn sort_some_rows<'j>(
     resources: &Resources,
     progress: &dyn Progress,
 ) -> Result<SortedRows<'j>> {
-    let new_sorter = |sizes| Sorter::new(sizes, resources.spill_folders());
+    let new_sorter = |sizes| Sorter::new(sizes, resources.spill_dirs());
     let (sorter, input_stats) = fill(job, 0..job.source.rows(), is_wanted, new_sorter, storage, resources, progress)?;
     Ok(SortedRows { is_wanted, ..SortedRows::new(job, sorter, input_stats, progress)? })
 }

@@ -90,7 +90,7 @@ pub fn build_checked(
 ) -> Result<Built> {
     check_out(job, out)?;
     let draft = Draft::create(out)?;
-    let resources = resources.spilling_beside(&draft.folder);
+    let resources = resources.spilling_beside(&draft.dir);
     let findings = findings_before_build(job, out);
     findings.iter().for_each(|finding| progress.warn(&finding.to_string()));
 
@@ -100,14 +100,14 @@ pub fn build_checked(
         let (mut tables, mut rows_per_region) = (Vec::new(), Vec::new());
         for (number, table) in job.tables.iter().enumerate() {
             let regions = 0..table.splits.len() as u64 + 1;
-            let (written, _) = sorted.write_regions(number, regions, &draft.folder, check.as_deref_mut(), progress)?;
+            let (written, _) = sorted.write_regions(number, regions, &draft.dir, check.as_deref_mut(), progress)?;
             tables.push(TableManifest::new(table, written.rows, written.families)?);
             rows_per_region.push(written.rows_per_region);
         }
-        sorted.write_rejects(&draft.folder.join(REJECTS))?;
+        sorted.write_rejects(&draft.dir.join(REJECTS))?;
         Ok((Manifest::new(job, sorted.totals.clone(), tables), rows_per_region, sorted.stats()))
     })?;
-    draft.folder.join(MANIFEST).write_all(&manifest.to_bytes())?;
+    draft.dir.join(MANIFEST).write_all(&manifest.to_bytes())?;
     progress.check_interrupt()?;
     check.map_or(Ok(()), KeyCheck::commit)?;
     draft.publish()?;
@@ -129,21 +129,21 @@ pub(crate) fn check_out(job: &Job, out: &FsPath) -> Result<()> {
 
 /// A hidden directory beside its target, which is removed unless it is published.
 struct Draft {
-    folder: FsPath,
+    dir: FsPath,
     target: FsPath,
     is_published: bool,
 }
 
 impl Draft {
     fn create(target: &FsPath) -> Result<Self> {
-        let folder = target.beside(&format!(".{:.100}.building-{:016x}", target.name(), fastrand::u64(..)));
-        folder.create_folder()?;
-        Ok(Self { folder, target: target.clone(), is_published: false })
+        let dir = target.beside(&format!(".{:.100}.building-{:016x}", target.name(), fastrand::u64(..)));
+        dir.create_dir()?;
+        Ok(Self { dir, target: target.clone(), is_published: false })
     }
 
     fn publish(mut self) -> Result<()> {
-        self.folder.sync_folder()?;
-        self.folder.rename_to(&self.target)?;
+        self.dir.sync_dir()?;
+        self.dir.rename_to(&self.target)?;
         self.is_published = true;
         self.target.sync_parent()
     }
@@ -153,7 +153,7 @@ impl Drop for Draft {
     fn drop(&mut self) {
         if !self.is_published {
             // The error that brought us here is the one to report.
-            let _ = self.folder.remove();
+            let _ = self.dir.remove();
         }
     }
 }

@@ -40,13 +40,13 @@ impl Progress for Together<'_> {
 }
 
 impl SortedRows<'_> {
-    /// Writes under the table's directory within `folder`, on the current thread pool.
+    /// Writes under the table's directory within `dir`, on the current thread pool.
     /// For a part of the main table, it also gives the rows that lost, if an index needs to know.
     pub(crate) fn write_regions(
         &self,
         table: usize,
         regions: Range<u64>,
-        folder: &FsPath,
+        dir: &FsPath,
         check: Option<&mut (dyn KeyCheck + '_)>,
         progress: &dyn Progress,
     ) -> Result<(TablePart, Option<RowSet>)> {
@@ -57,14 +57,8 @@ impl SortedRows<'_> {
                     .rows(table, &KeyRange::of_regions(&rules.splits, &regions), progress)?
                     .with_memory_share(range_writers);
                 let mut checked = CheckedRows(&mut rows, table, check);
-                let files = write_range(
-                    self.job,
-                    table,
-                    &mut checked,
-                    &folder.join(&rules.name.folder()),
-                    range_writers,
-                    progress,
-                )?;
+                let files =
+                    write_range(self.job, table, &mut checked, &dir.join(&rules.name.dir()), range_writers, progress)?;
                 let rows_per_region = files.rows_per_region[regions.start as usize..regions.end as usize].into();
                 Ok((TablePart { rows: rows.counts(), families: files.families, rows_per_region }, rows.into_losers()))
             };

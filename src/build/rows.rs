@@ -100,11 +100,11 @@ impl<'j> SortedRows<'j> {
     }
 
     /// Makes a file of the bad rows, if there are any.
-    pub(crate) fn write_rejects(&self, place: &FsPath) -> Result<()> {
+    pub(crate) fn write_rejects(&self, path: &FsPath) -> Result<()> {
         if self.input_stats.rejected == 0 {
             return Ok(());
         }
-        let (mut out, failed) = (BufWriter::new(place.create()?), place.failed("write"));
+        let (mut out, failed) = (BufWriter::new(path.create()?), path.failed("write"));
         let mut merge = self.sorted.range(&[REJECTS_TABLE], None);
         while let Some(records) = merge.next_window()? {
             records.iter().try_for_each(|record| out.write_all(record.payload())).map_err(&failed)?;

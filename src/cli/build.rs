@@ -35,12 +35,12 @@ impl BuildFlags {
         let resources = Resources::of(&spec)?;
         resources.limit_shared_threads();
         let job = context.resolve(&spec)?;
-        let out = context.storage.place(&self.out)?;
+        let out = context.storage.path(&self.out)?;
         let build = |check: Option<&mut dyn KeyCheck>| {
             build_checked(&job, &out, check, &context.storage, &resources, &context.terminal)
         };
         let built = match &self.key_registry {
-            Some(folder) => super::registry::with_registry(folder, &job, |check| build(Some(check)))?,
+            Some(dir) => super::registry::with_registry(dir, &job, |check| build(Some(check)))?,
             None => build(None)?,
         };
         report(&built, &out)

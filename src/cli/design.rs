@@ -44,12 +44,12 @@ impl InitFlags {
             export.columns.iter().map(|column| json!({ "name": column.name, "type": column.kind })).collect();
         let json = json!({ "job_file": job_file, "columns": columns });
         let Some(out) = self.out else { return Ok(Report::new(job_file, json)) };
-        let place = context.storage.place(&out)?;
-        if place.entry()?.is_some() {
-            return Err(Error::setting("--out", format!("{place} exists already")).into());
+        let path = context.storage.path(&out)?;
+        if path.entry()?.is_some() {
+            return Err(Error::setting("--out", format!("{path} exists already")).into());
         }
-        place.write_all(job_file.as_bytes())?;
-        Ok(Report::new(format!("Wrote {place}. Set its rowkey, then run: hfilegen plan --job {out}\n"), json))
+        path.write_all(job_file.as_bytes())?;
+        Ok(Report::new(format!("Wrote {path}. Set its rowkey, then run: hfilegen plan --job {out}\n"), json))
     }
 }
 

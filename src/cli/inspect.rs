@@ -61,7 +61,7 @@ impl InspectFlags {
     }
 
     fn files(&self, context: &Context) -> hfilegen::Result<Vec<FsPath>> {
-        find_hfiles(&context.storage.place(&self.path)?)
+        find_hfiles(&context.storage.path(&self.path)?)
     }
 
     /// Prints the result's line as the cells are read, since they may not fit in memory. The outcome follows them.
@@ -88,8 +88,8 @@ impl InspectFlags {
             }
         };
         let mut left = self.limit.unwrap_or(u64::MAX);
-        for place in &self.files(context)? {
-            let (mut reader, failed) = (open_hfile(place)?, |cause| Error::hfile(place, cause));
+        for path in &self.files(context)? {
+            let (mut reader, failed) = (open_hfile(path)?, |cause| Error::hfile(path, cause));
             reader.seek(&Key::first_on_row(&range.start)).map_err(failed)?;
             while left > 0
                 && let Some(cell) = reader.next_cell().map_err(failed)?.filter(|cell| range.contains(cell.key.row))
@@ -122,10 +122,10 @@ fn cell_to_json(Cell { key, value, tags, sequence_id }: &Cell) -> Value {
 fn summarise(files: &[FsPath], context: &Context) -> Result<Report> {
     let (mut text, mut summaries) = (String::new(), Vec::new());
     let (mut cells, mut bytes) = (0, 0);
-    for place in files {
+    for path in files {
         context.terminal.check_interrupt()?;
-        let (reader, len) = (open_hfile(place)?, place.entry()?.map_or(0, |entry| entry.len));
-        summaries.push(describe(&mut text, place, &reader, len, files.len() == 1)?);
+        let (reader, len) = (open_hfile(path)?, path.entry()?.map_or(0, |entry| entry.len));
+        summaries.push(describe(&mut text, path, &reader, len, files.len() == 1)?);
         (cells, bytes) = (reader.trailer().cells.saturating_add(cells), bytes + len);
     }
     if files.len() != 1 {
@@ -134,14 +134,14 @@ fn summarise(files: &[FsPath], context: &Context) -> Result<Report> {
     Ok(Report::new(text, json!({ "cells": cells, "bytes": bytes, "files": summaries })))
 }
 
-fn describe(text: &mut String, place: &FsPath, reader: &Reader<RangeReader>, len: u64, in_full: bool) -> Result<Value> {
+fn describe(text: &mut String, path: &FsPath, reader: &Reader<RangeReader>, len: u64, in_full: bool) -> Result<Value> {
     let (trailer, (major, minor)) = (reader.trailer(), reader.version());
     let [first, last] = [reader.first_key(), reader.last_key()].map(|key| key.map(|key| Escaped(key.row).to_string()));
     let framing = reader.zstd_framing().map(|framing| format!("{framing:?}").to_lowercase());
     let (codec, encoding, bloom) = (reader.codec().to_string(), reader.encoding().name(), reader.bloom().to_string());
     let info: Map<String, Value> = reader.file_info().describe().map(|(name, value)| (name, value.into())).collect();
 
-    writeln!(text, "{place}")?;
+    writeln!(text, "{path}")?;
     if let Some((first, last)) = first.as_ref().zip(last.as_ref()) {
         writeln!(text, "  first row  {first}\n  last row   {last}")?;
     }
@@ -162,7 +162,7 @@ fn describe(text: &mut String, place: &FsPath, reader: &Reader<RangeReader>, len
         writeln!(text, "  {name} = {}", value.as_str().unwrap_or_default())?;
     }
     Ok(json!({
-        "path": place.to_string(), "version": format!("{major}.{minor}"), "first_row": first, "last_row": last,
+        "path": path.to_string(), "version": format!("{major}.{minor}"), "first_row": first, "last_row": last,
         "cells": trailer.cells, "bytes": len, "uncompressed_bytes": trailer.uncompressed_bytes, "compression": codec,
         "zstd_framing": framing, "encoding": encoding, "bloom": bloom, "index_levels": trailer.index_levels, "file_info": info,
     }))
@@ -171,20 +171,20 @@ fn describe(text: &mut String, place: &FsPath, reader: &Reader<RangeReader>, len
 fn check(files: &[FsPath], context: &Context) -> Result<Report> {
     let mut report = Report::new(String::new(), json!({}));
     let (mut results, mut errors) = (Vec::new(), Vec::new());
-    for (place, outcome) in files.iter().zip(check_files(files, &context.terminal)?) {
+    for (path, outcome) in files.iter().zip(check_files(files, &context.terminal)?) {
         match outcome {
             Ok(found) => {
                 writeln!(
                     report.text,
-                    "{place}: ok, {} and {} in {}",
+                    "{path}: ok, {} and {} in {}",
                     count(found.rows, "row"),
                     count(found.cells, "cell"),
                     count(found.blocks, "block")
                 )?;
-                results.push(json!({ "path": place.to_string(), "rows": found.rows, "cells": found.cells, "blocks": found.blocks }));
+                results.push(json!({ "path": path.to_string(), "rows": found.rows, "cells": found.cells, "blocks": found.blocks }));
             }
             Err(error) => {
-                results.push(json!({ "path": place.to_string(), "error": error.to_string() }));
+                results.push(json!({ "path": path.to_string(), "error": error.to_string() }));
                 errors.push(error);
             }
         }

@@ -240,10 +240,10 @@ pub struct JobFlags {
 
 impl JobFlags {
     /// The input, if it is a build and not an export.
-    pub fn build_folder(&self, context: &Context) -> Result<Option<FsPath>> {
+    pub fn build_dir(&self, context: &Context) -> Result<Option<FsPath>> {
         let [input] = &self.inputs[..] else { return Ok(None) };
-        let place = context.storage.place(input)?;
-        Ok(place.join(MANIFEST).entry()?.map(|_| place))
+        let path = context.storage.path(input)?;
+        Ok(path.join(MANIFEST).entry()?.map(|_| path))
     }
 
     pub fn spec(self) -> Result<JobSpec> {

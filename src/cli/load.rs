@@ -114,7 +114,7 @@ struct StepFlags {
 
 impl StepFlags {
     fn options(&self, method: Method, context: &Context) -> Result<LoadOptions> {
-        let backup = context.storage.place(&self.backup.clone().unwrap_or_else(|| new_file_name("overwritten")))?;
+        let backup = context.storage.path(&self.backup.clone().unwrap_or_else(|| new_file_name("overwritten")))?;
         Ok(LoadOptions { checks_only: self.check_only, ..self.write.options(method, backup) })
     }
 }
@@ -146,7 +146,7 @@ impl LoadFlags {
         context.required_clusters(&spec)?;
         self.staging.apply(&mut spec)?;
         let options = self.staging.options(self.step.options(Method::BulkLoad, context)?);
-        load_and_report(&context.storage.place(&self.build)?, &options, &spec, context)
+        load_and_report(&context.storage.path(&self.build)?, &options, &spec, context)
     }
 }
 
@@ -164,13 +164,13 @@ impl PutFlags {
         context.required_clusters(&spec)?;
         let (options, resources) = (self.step.options(Method::Puts, context)?, Resources::of(&spec)?);
         resources.limit_shared_threads();
-        if let Some(build) = self.job.build_folder(context)? {
+        if let Some(build) = self.job.build_dir(context)? {
             return load_and_report(&build, &options, &spec, context);
         }
         // A build of its own gives the same cells, under the same rules.
-        let scratch = tempfile::Builder::new().prefix(".hfilegen-put-").tempdir_in(&resources.spill_folders()[0]);
+        let scratch = tempfile::Builder::new().prefix(".hfilegen-put-").tempdir_in(&resources.spill_dirs()[0]);
         let scratch = scratch.context("cannot make a scratch directory (--tmp-dir)")?;
-        let out = context.storage.place(&scratch.path().join("build").to_string_lossy())?;
+        let out = context.storage.path(&scratch.path().join("build").to_string_lossy())?;
         // The codec of a table that exists is its own business; a new one gets the job's.
         if !options.creates_tables {
             spec.table.families.values_mut().for_each(|family| family.compression = Some(Codec::Lz4));

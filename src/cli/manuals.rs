@@ -27,14 +27,14 @@ impl CompletionsFlags {
 pub struct ManFlags {
     /// Such as ~/.local/share/man/man1
     #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    dir: PathBuf,
 }
 
 impl ManFlags {
     pub fn run(self) -> Result<Report> {
-        std::fs::create_dir_all(&self.folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.folder))
-            .with_context(|| format!("cannot write to {}", self.folder.display()))?;
+        std::fs::create_dir_all(&self.dir)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.dir))
+            .with_context(|| format!("cannot write to {}", self.dir.display()))?;
         Ok(Report::new(String::new(), json!({})))
     }
 }

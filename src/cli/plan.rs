@@ -37,7 +37,7 @@ pub struct PlanFlags {
 impl PlanFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let spec = self.job.spec()?;
-        let out = self.out.map(|out| context.storage.place(&out)).transpose()?;
+        let out = self.out.map(|out| context.storage.path(&out)).transpose()?;
         let (resources, job) = (Resources::of(&spec)?, context.resolve(&spec)?);
         let statements = (0..job.tables.len()).filter(|_| self.hive_ddl).map(|table| hive_ddl(&job, table));
         let statements: Vec<String> = statements.collect::<Result<_, _>>()?;

@@ -13,7 +13,7 @@ use super::report::Report;
 pub struct RegistryFlags {
     /// The directory that `build --key-registry` made
     #[arg(value_name = "DIR")]
-    folder: PathBuf,
+    dir: PathBuf,
     /// Forget the partition with this number; repeat for several
     #[arg(long, value_name = "ID")]
     drop: Vec<u32>,
@@ -21,26 +21,26 @@ pub struct RegistryFlags {
 
 #[cfg(feature = "registry")]
 mod commands {
-    use hfilegen::registry::{Partition, Registry};
+    use hfilegen::registry::{RegisteredPartition, Registry};
 
     use super::*;
     use crate::cli::report::count;
 
     pub fn with_registry<T>(
-        folder: &Path,
+        dir: &Path,
         job: &Job,
         work: impl FnOnce(&mut dyn KeyCheck) -> hfilegen::Result<T>,
     ) -> Result<T> {
-        Ok(work(&mut Registry::open(folder, true)?.admission(job)?)?)
+        Ok(work(&mut Registry::open(dir, true)?.admission(job)?)?)
     }
 
     impl RegistryFlags {
         pub fn run(self) -> Result<Report> {
-            let mut registry = Registry::open(&self.folder, false)?;
+            let mut registry = Registry::open(&self.dir, false)?;
             if !self.drop.is_empty() {
                 registry.drop_partitions(&self.drop)?;
             }
-            let line = |partition: &Partition| {
+            let line = |partition: &RegisteredPartition| {
                 format!("{}\t{}\t{}\n", partition.id, count(partition.keys, "key"), partition.name)
             };
             Ok(Report::new(
@@ -55,22 +55,22 @@ mod commands {
 mod commands {
     use super::*;
 
-    fn missing<T>(folder: &Path) -> Result<T> {
+    fn missing<T>(dir: &Path) -> Result<T> {
         let problem = "this hfilegen was built without the key registry. Get it with: cargo install --locked --path . --features registry";
-        Err(hfilegen::Error::setting(folder.display(), problem).into())
+        Err(hfilegen::Error::setting(dir.display(), problem).into())
     }
 
     pub fn with_registry<T>(
-        folder: &Path,
+        dir: &Path,
         _: &Job,
         _: impl FnOnce(&mut dyn KeyCheck) -> hfilegen::Result<T>,
     ) -> Result<T> {
-        missing(folder)
+        missing(dir)
     }
 
     impl RegistryFlags {
         pub fn run(self) -> Result<Report> {
-            missing(&self.folder)
+            missing(&self.dir)
         }
     }
 }

@@ -9,7 +9,7 @@ use clap::Args;
 use hfilegen::build::Resources;
 use hfilegen::job::{Dates, Day, JobSpec};
 use hfilegen::load::Method;
-use hfilegen::run::{Attempt, ClusterId, ClusterRecord, Outcome, Receipt, Run};
+use hfilegen::run::{Attempt, BatchOutcome, ClusterId, ClusterRecord, Receipt, Run};
 use hfilegen::size::Size;
 use hfilegen::storage::FsPath;
 use hfilegen::{Error, Progress};
@@ -48,15 +48,15 @@ pub struct WorkFlags {
 }
 
 impl WorkFlags {
-    pub fn folder(&self, job_file: Option<&Path>, context: &Context) -> Result<FsPath> {
+    pub fn dir(&self, job_file: Option<&Path>, context: &Context) -> Result<FsPath> {
         Ok(self
-            .folder_if_any(job_file, context)?
+            .dir_if_any(job_file, context)?
             .ok_or_else(|| Error::setting("--work", "it is missing; give it, or a --job"))?)
     }
 
-    pub fn folder_if_any(&self, job_file: Option<&Path>, context: &Context) -> Result<Option<FsPath>> {
+    pub fn dir_if_any(&self, job_file: Option<&Path>, context: &Context) -> Result<Option<FsPath>> {
         let beside_job = || job_file.map(|file| file.with_extension("work").to_string_lossy().into());
-        Ok(self.work.clone().or_else(beside_job).map(|folder| context.storage.place(&folder)).transpose()?)
+        Ok(self.work.clone().or_else(beside_job).map(|dir| context.storage.path(&dir)).transpose()?)
     }
 }
 
@@ -64,7 +64,7 @@ impl WorkFlags {
 pub fn this_command(job_file: Option<&Path>) -> Result<Attempt> {
     let text = |path: &Path| path.to_string_lossy().into();
     Ok(Attempt {
-        folder: text(&std::env::current_dir()?),
+        dir: text(&std::env::current_dir()?),
         command: std::env::args_os().map(|word| text(word.as_ref())).collect(),
         job_file: job_file.map(std::path::absolute).transpose()?.as_deref().map(text),
         ..Attempt::default()
@@ -128,7 +128,7 @@ impl RunFlags {
         let is_a_choice = others.clusters.iter().any(|(name, _)| is_chosen(name));
         others.clusters.retain(|(name, _)| is_a_choice && !is_chosen(name));
 
-        let (work, resources) = (self.work.folder(file.job.as_deref(), context)?, Resources::of(&on_first(&spec))?);
+        let (work, resources) = (self.work.dir(file.job.as_deref(), context)?, Resources::of(&on_first(&spec))?);
         resources.limit_shared_threads();
         let run = Run {
             spec: &spec,
@@ -138,7 +138,7 @@ impl RunFlags {
             clusters: &clusters,
             later_clusters: context.clusters(&others)?.iter().map(ClusterId::unasked).collect(),
             dropped_clusters: &self.drop_cluster,
-            given_build: self.build.map(|build| context.storage.place(&build)).transpose()?,
+            given_build: self.build.map(|build| context.storage.path(&build)).transpose()?,
             removes_given_build: self.remove_build,
             tasks: self.tasks,
             load: self.staging.options(self.write.options(Method::BulkLoad, work.clone())),
@@ -160,9 +160,9 @@ impl RunFlags {
     }
 }
 
-fn report(outcomes: &[Outcome]) -> Result<Report> {
+fn report(outcomes: &[BatchOutcome]) -> Result<Report> {
     let (mut text, mut batches, mut rows, mut bytes) = (String::new(), Vec::<Value>::new(), 0, 0);
-    for Outcome { name, receipt_file, receipt, was_done, .. } in outcomes {
+    for BatchOutcome { name, receipt_file, receipt, was_done, .. } in outcomes {
         let Some(receipt) = receipt else { continue };
         writeln!(text, "{name}{}", if *was_done { ": nothing left to do" } else { "" })?;
         for table in receipt.tables.iter().filter(|_| !was_done) {

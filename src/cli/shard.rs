@@ -67,7 +67,7 @@ impl ShardCommand {
         match self {
             Self::Prepare(flags) => flags.run(context),
             Self::Work { out, task, resources } => {
-                let (out, mut spec) = (storage.place(&out)?, JobSpec::default());
+                let (out, mut spec) = (storage.path(&out)?, JobSpec::default());
                 resources.apply(&mut spec);
                 let shards = Shards::open(&out, storage)?.ok_or_else(|| not_prepared(&out))?;
                 let was_done = !shards.work(task, &Resources::of(&spec)?, &context.terminal)?;
@@ -75,7 +75,7 @@ impl ShardCommand {
                 Ok(Report::new(text, json!({ "task": task, "was_done": was_done })))
             }
             Self::Join { out } => {
-                let out = storage.place(&out)?;
+                let out = storage.path(&out)?;
                 if let Some(shards) = Shards::open(&out, storage)? {
                     return super::build::report(&shards.join(&context.terminal)?, &out);
                 }
@@ -85,7 +85,7 @@ impl ShardCommand {
                 Ok(Report::new(format!("{out} was already built\n"), json))
             }
             Self::Discard { out } => {
-                Shards::discard(&storage.place(&out)?, storage)?;
+                Shards::discard(&storage.path(&out)?, storage)?;
                 Ok(Report::new(String::new(), json!({})))
             }
         }
@@ -98,7 +98,7 @@ impl PrepareFlags {
         if let Some(dates) = Dates::of(&spec, self.dates.range())? {
             spec = dates.spec_over(&spec, dates.span);
         }
-        let (clusters, out) = (context.clusters(&spec)?, context.storage.place(&self.out)?);
+        let (clusters, out) = (context.clusters(&spec)?, context.storage.path(&self.out)?);
         let waves =
             Shards::prepare(&spec, &Vec::from_iter(&clusters), &out, self.tasks, &context.storage, &context.terminal)?;
         let line = |tasks: &Vec<Task>| tasks.iter().map(Task::to_string).collect::<Vec<_>>().join(" ") + "\n";

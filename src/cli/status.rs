@@ -38,7 +38,7 @@ impl StatusFlags {
             false => spec.vars.get("dt").and_then(|date| date.parse().ok()),
         };
         let status = Status {
-            work: &self.work.folder(job_file.as_deref(), context)?,
+            work: &self.work.dir(job_file.as_deref(), context)?,
             spec: &spec,
             has_job,
             clusters: context.clusters(&spec)?.iter().map(ClusterId::of).collect(),

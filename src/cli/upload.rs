@@ -45,7 +45,7 @@ pub struct UploadFlags {
 
 impl UploadFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let (build, to) = (context.storage.place(&self.build)?, context.storage.place(&self.to)?);
+        let (build, to) = (context.storage.path(&self.build)?, context.storage.path(&self.to)?);
         let manifest = Manifest::read(&build)?;
         let options = UploadOptions { parallel: self.parallel.into(), ..self.bandwidth.options() };
         let uploaded = upload(&build, &manifest, &to, options, &context.terminal)?;

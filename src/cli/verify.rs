@@ -53,8 +53,8 @@ impl VerifyFlags {
             spec.table.timestamp.get_or_insert(Text("now".into()));
         }
         let (resources, clusters, build) =
-            (Resources::of(&spec)?, context.clusters(&spec)?, self.job.build_folder(context)?);
-        let differences = context.storage.place(&self.differences.unwrap_or_else(|| new_file_name("differences")))?;
+            (Resources::of(&spec)?, context.clusters(&spec)?, self.job.build_dir(context)?);
+        let differences = context.storage.path(&self.differences.unwrap_or_else(|| new_file_name("differences")))?;
         resources.limit_shared_threads();
         let mut marked = Ok(None);
         let found = if clusters.is_empty() {
@@ -72,8 +72,7 @@ impl VerifyFlags {
                 .map_or_else(|| context.resolve_for(&spec, true), |build| Ok(Manifest::read(build)?.job))?;
             let stated = build.is_none().then(|| self.job.clone().spec()).transpose()?;
             let find = |work| Recheck::find(&job, stated.as_ref(), &work, &clusters, &context.storage);
-            let receipt =
-                self.work.folder_if_any(self.job.file.job.as_deref(), context)?.map(find).transpose()?.flatten();
+            let receipt = self.work.dir_if_any(self.job.file.job.as_deref(), context)?.map(find).transpose()?.flatten();
             let repair = if self.overwrite {
                 Repair::All
             } else if self.repair {
@@ -103,8 +102,8 @@ impl VerifyFlags {
         };
 
         let mut text = String::new();
-        for place in &found.places {
-            place.tables.iter().try_for_each(|table| describe(&mut text, &place.name, table))?;
+        for target in &found.targets {
+            target.tables.iter().try_for_each(|table| describe(&mut text, &target.name, table))?;
         }
         if found.rejected > 0 {
             writeln!(
@@ -127,13 +126,13 @@ impl VerifyFlags {
             .flatten()
             .try_for_each(|receipt| writeln!(text, "The receipt {receipt} no longer says verified."))?;
         found.differences.iter().try_for_each(|file| writeln!(text, "Every difference is in {file}"))?;
-        let to_json = |place: &Verified| json!({ "name": place.name, "error": place.error.as_ref().map(Error::to_string), "tables": place.tables });
-        let places: Vec<_> = found.places.iter().map(to_json).collect();
-        let json = json!({ "sampled": self.sample.is_some(), "rejected": found.rejected, "places": places, "differences": found.differences });
+        let to_json = |target: &Verified| json!({ "name": target.name, "error": target.error.as_ref().map(Error::to_string), "tables": target.tables });
+        let targets: Vec<_> = found.targets.iter().map(to_json).collect();
+        let json = json!({ "sampled": self.sample.is_some(), "rejected": found.rejected, "places": targets, "differences": found.differences });
 
-        let standing: u64 = found.places.iter().flat_map(|place| &place.tables).map(TableVerdict::differences).sum();
+        let standing: u64 = found.targets.iter().flat_map(|target| &target.tables).map(TableVerdict::differences).sum();
         let failure =
-            match worst(found.places.iter().filter_map(|place| place.error.as_ref()).chain(marked.as_ref().err())) {
+            match worst(found.targets.iter().filter_map(|target| target.error.as_ref()).chain(marked.as_ref().err())) {
                 errors if standing == 0 => errors,
                 errors => Some((
                     Fault::Data as u8,
@@ -148,9 +147,9 @@ impl VerifyFlags {
     }
 }
 
-fn describe(text: &mut String, place: &str, table: &TableVerdict) -> std::fmt::Result {
+fn describe(text: &mut String, target: &str, table: &TableVerdict) -> std::fmt::Result {
     let [matched, missing, different] = [table.matched, table.missing, table.different].map(HumanCount);
-    write!(text, "{} in {place}: {matched} matched, {missing} missing, {different} different", table.name)?;
+    write!(text, "{} in {target}: {matched} matched, {missing} missing, {different} different", table.name)?;
     table.extra.iter().try_for_each(|extra| write!(text, ", {} extra", HumanCount(*extra)))?;
     let others = [
         (table.leftovers, "left by an earlier load"),

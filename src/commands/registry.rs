@@ -39,7 +39,7 @@ static FILE_OPTIONS: LazyLock<Options> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Partition {
+pub struct RegisteredPartition {
     pub id: u32,
     /// The table, the inputs, the predicate and the variables.
     pub name: String,
@@ -53,18 +53,18 @@ struct Catalog {
     format_version: u32,
     last_id: u32,
     tables: Vec<String>,
-    partitions: Vec<Partition>,
+    partitions: Vec<RegisteredPartition>,
 }
 
 pub struct Registry {
-    folder: PathBuf,
+    dir: PathBuf,
     db: DB,
     catalog: Catalog,
     /// The ids whose entries compaction must keep; `None` until the catalog has been read.
     live: Arc<RwLock<Option<HashSet<u32>>>>,
 }
 
-type Found<'db> = Result<Option<rocksdb::DBPinnableSlice<'db>>, rocksdb::Error>;
+type LookupResult<'db> = Result<Option<rocksdb::DBPinnableSlice<'db>>, rocksdb::Error>;
 
 fn holders(value: &[u8]) -> impl Iterator<Item = (u32, &[u8; HOLDER_LEN])> {
     value
@@ -74,38 +74,38 @@ fn holders(value: &[u8]) -> impl Iterator<Item = (u32, &[u8; HOLDER_LEN])> {
         .map(|holder @ &[a, b, c, d, ..]| (u32::from_be_bytes([a, b, c, d]), holder))
 }
 
-fn failed(folder: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::io(format_args!("use the key registry in {}", folder.display()), std::io::Error::other(cause.to_string()))
+fn failed(dir: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::io(format_args!("use the key registry in {}", dir.display()), std::io::Error::other(cause.to_string()))
 }
 
 impl Registry {
     /// Only one process can have it open.
-    pub fn open(folder: &Path, creates: bool) -> Result<Self> {
+    pub fn open(dir: &Path, creates: bool) -> Result<Self> {
         // Its first file is there before RocksDB's, so that a registry killed at birth is still known as one.
-        let mark = folder.join("hfilegen-registry");
+        let mark = dir.join("hfilegen-registry");
         if !mark.exists() {
-            if !creates || folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-                return Err(Error::setting(folder.display(), "it is not a key registry"));
+            if !creates || dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+                return Err(Error::setting(dir.display(), "it is not a key registry"));
             }
-            let created = std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700)
-                .create(folder);
-            created.and_then(|()| std::fs::write(&mark, "")).map_err(|cause| failed(folder, cause))?;
+            let created =
+                std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700).create(dir);
+            created.and_then(|()| std::fs::write(&mark, "")).map_err(|cause| failed(dir, cause))?;
         }
         let live = Arc::<RwLock<Option<HashSet<u32>>>>::default();
         let options = Self::options(live.clone());
-        let db = DB::open_cf_with_opts(&options, folder, [(rocksdb::DEFAULT_COLUMN_FAMILY_NAME, options.clone())])
-            .map_err(|cause| failed(folder, cause))?;
-        let catalog = match db.get(CATALOG).map_err(|cause| failed(folder, cause))? {
-            Some(bytes) => serde_json::from_slice(&bytes).map_err(|cause| Error::damaged(folder.display(), cause))?,
+        let db = DB::open_cf_with_opts(&options, dir, [(rocksdb::DEFAULT_COLUMN_FAMILY_NAME, options.clone())])
+            .map_err(|cause| failed(dir, cause))?;
+        let catalog = match db.get(CATALOG).map_err(|cause| failed(dir, cause))? {
+            Some(bytes) => serde_json::from_slice(&bytes).map_err(|cause| Error::damaged(dir.display(), cause))?,
             None => Catalog { format_version: FORMAT_VERSION, ..Catalog::default() },
         };
         if catalog.format_version != FORMAT_VERSION {
             return Err(Error::setting(
-                folder.display(),
+                dir.display(),
                 format!("it has format version {}; use a newer hfilegen", catalog.format_version),
             ));
         }
-        Ok(Self { folder: folder.into(), db, catalog, live })
+        Ok(Self { dir: dir.into(), db, catalog, live })
     }
 
     fn options(live: Arc<RwLock<Option<HashSet<u32>>>>) -> Options {
@@ -129,7 +129,7 @@ impl Registry {
         options
     }
 
-    pub fn partitions(&self) -> &[Partition] {
+    pub fn partitions(&self) -> &[RegisteredPartition] {
         &self.catalog.partitions
     }
 
@@ -137,8 +137,8 @@ impl Registry {
     fn save(&self, entering: Option<u32>) -> Result<()> {
         let mut durably = WriteOptions::default();
         durably.set_sync(true);
-        let bytes = serde_json::to_vec(&self.catalog).map_err(|cause| failed(&self.folder, cause))?;
-        self.db.put_opt(CATALOG, bytes, &durably).map_err(|cause| failed(&self.folder, cause))?;
+        let bytes = serde_json::to_vec(&self.catalog).map_err(|cause| failed(&self.dir, cause))?;
+        self.db.put_opt(CATALOG, bytes, &durably).map_err(|cause| failed(&self.dir, cause))?;
         if let Ok(mut live) = self.live.write() {
             *live = Some(self.catalog.partitions.iter().map(|partition| partition.id).chain(entering).collect());
         }
@@ -183,9 +183,9 @@ impl Registry {
             options.inputs.join(", "),
             filter.map_or(String::new(), |sql| format!(" where {sql}"))
         );
-        let incoming = self.folder.join("incoming");
+        let incoming = self.dir.join("incoming");
         let _ = std::fs::remove_dir_all(&incoming);
-        std::fs::create_dir(&incoming).map_err(|cause| failed(&self.folder, cause))?;
+        std::fs::create_dir(&incoming).map_err(|cause| failed(&self.dir, cause))?;
         Ok(Admission { registry: self, name, tables, incoming, files: Vec::new(), open: None, keys: 0 })
     }
 }
@@ -212,15 +212,14 @@ impl Admission<'_> {
 
     /// Each row's key and its new value, or the conflict.
     fn entries(&self, table: usize, rows: &[Row]) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-        let (Registry { db, catalog, folder, .. }, (prefix, comparison)) = (&*self.registry, &self.tables[table]);
+        let (Registry { db, catalog, dir, .. }, (prefix, comparison)) = (&*self.registry, &self.tables[table]);
         let keys: Vec<Vec<u8>> = rows.iter().map(|row| [prefix, row.key].concat()).collect();
-        let family = db
-            .cf_handle(rocksdb::DEFAULT_COLUMN_FAMILY_NAME)
-            .ok_or_else(|| failed(folder, "it has no column family"))?;
+        let family =
+            db.cf_handle(rocksdb::DEFAULT_COLUMN_FAMILY_NAME).ok_or_else(|| failed(dir, "it has no column family"))?;
         let stored = db.batched_multi_get_cf(&family, &keys, true);
-        let entry = |((key, &row), stored): ((Vec<u8>, &Row), Found)| {
+        let entry = |((key, &row), stored): ((Vec<u8>, &Row), LookupResult)| {
             let mut value = [&catalog.last_id.to_be_bytes()[..], &Self::digest(comparison, row).to_be_bytes()].concat();
-            for (id, holder) in holders(stored.map_err(|cause| failed(folder, cause))?.as_deref().unwrap_or_default()) {
+            for (id, holder) in holders(stored.map_err(|cause| failed(dir, cause))?.as_deref().unwrap_or_default()) {
                 let Some(earlier) = catalog.partitions.iter().find(|partition| partition.id == id) else {
                     continue;
                 };
@@ -285,15 +284,15 @@ impl KeyCheck for Admission<'_> {
         }
         let entries: Vec<Result<Vec<_>>> = rows.par_chunks(1024).map(|rows| self.entries(table, rows)).collect();
         let entries = entries.into_iter().collect::<Result<Vec<_>>>()?;
-        self.append(table, entries.into_iter().flatten()).map_err(|cause| failed(&self.registry.folder, cause))
+        self.append(table, entries.into_iter().flatten()).map_err(|cause| failed(&self.registry.dir, cause))
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.ingest().map_err(|cause| failed(&self.registry.folder, cause))?;
+        self.ingest().map_err(|cause| failed(&self.registry.dir, cause))?;
         let Registry { catalog, .. } = &mut *self.registry;
         catalog.partitions.retain(|earlier| earlier.name != self.name);
         let registered_at = jiff::Timestamp::now().as_millisecond();
-        catalog.partitions.push(Partition {
+        catalog.partitions.push(RegisteredPartition {
             id: catalog.last_id,
             name: self.name.clone(),
             keys: self.keys,
@@ -301,7 +300,7 @@ impl KeyCheck for Admission<'_> {
         });
         self.registry.save(None)?;
         // Ending the process would throw away a compaction under way, every time.
-        self.registry.db.wait_for_compact(&Default::default()).map_err(|cause| failed(&self.registry.folder, cause))
+        self.registry.db.wait_for_compact(&Default::default()).map_err(|cause| failed(&self.registry.dir, cause))
     }
 }
 

@@ -71,16 +71,16 @@ pub(crate) fn upload_some(
             "it holds something other than this build. Give a new directory, such as one below it",
         ));
     }
-    let folder = if is_published { to.clone() } else { hidden_folder(to, &manifest.id()) };
-    let incoming = folder.join(INCOMING);
-    incoming.create_folder()?;
+    let dir = if is_published { to.clone() } else { hidden_dir(to, &manifest.id()) };
+    let incoming = dir.join(INCOMING);
+    incoming.create_dir()?;
 
     progress.begin("uploading", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
     let pace = Pace::default();
     let were_sent = in_parallel(&files, options.parallel, |(within, file)| {
         let copy = Copy {
             from: build.join(within).join(&file.name),
-            folder: folder.join(within),
+            dir: dir.join(within),
             incoming: &incoming,
             file,
             pace: options.max_bandwidth.map(|rate| (&pace, rate)),
@@ -91,11 +91,11 @@ pub(crate) fn upload_some(
     if !is_published {
         let draft = incoming.join(&format!("{:016x}", fastrand::u64(..)));
         draft.write_all(&manifest.to_bytes())?;
-        draft.rename_to(&folder.join(MANIFEST))?;
+        draft.rename_to(&dir.join(MANIFEST))?;
     }
     incoming.remove()?;
     if !is_published {
-        folder.rename_to(to)?;
+        dir.rename_to(to)?;
     }
     let sent = || files.iter().zip(&were_sent).filter(|(_, was_sent)| **was_sent).map(|((_, file), _)| file.bytes);
     Ok(Uploaded {
@@ -106,13 +106,13 @@ pub(crate) fn upload_some(
 }
 
 /// Named after the build's files, so that a second run finds what the first has sent, and no other build does.
-pub(crate) fn hidden_folder(to: &FsPath, build_id: &str) -> FsPath {
+pub(crate) fn hidden_dir(to: &FsPath, build_id: &str) -> FsPath {
     to.beside(&format!(".{:.100}.uploading-{build_id}", to.name()))
 }
 
 struct Copy<'a> {
     from: FsPath,
-    folder: FsPath,
+    dir: FsPath,
     incoming: &'a FsPath,
     file: &'a FileManifest,
     /// With the bytes a second to keep to.
@@ -145,7 +145,7 @@ impl Copy<'_> {
             self.progress.check_interrupt()
         };
         reach(0)?;
-        let target = self.folder.join(&self.file.name);
+        let target = self.dir.join(&self.file.name);
         let is_there = target.entry()?.is_some_and(|entry| entry.len == self.file.bytes);
         if is_there && self.file.check_digest(&target).is_ok() {
             return reach(self.file.bytes).map(|()| false);
@@ -163,7 +163,7 @@ impl Copy<'_> {
             reach(position)?;
         }
         self.file.check_against(&out.close(&draft)?, &self.from).or_else(|error| draft.remove().and(Err(error)))?;
-        self.folder.create_folder()?;
+        self.dir.create_dir()?;
         draft.rename_to(&target).map(|()| true)
     }
 }
@@ -186,9 +186,9 @@ pub fn shell_word(word: &str) -> String {
 pub fn completebulkload_commands(manifest: &Manifest, staged: &FsPath) -> Vec<String> {
     let with_files = manifest.tables.iter().filter(|table| table.files().next().is_some());
     let command = |table: &crate::artifact::TableManifest| {
-        let folder = shell_word(&staged.join(&table.name.folder()).to_string());
+        let dir = shell_word(&staged.join(&table.name.dir()).to_string());
         // Without that setting, a mistyped name would create a table.
-        format!("hbase completebulkload -Dcreate.table=no {folder} {}", shell_word(&table.name.to_string()))
+        format!("hbase completebulkload -Dcreate.table=no {dir} {}", shell_word(&table.name.to_string()))
     };
     with_files.map(command).collect()
 }

@@ -155,11 +155,11 @@ impl JobSpec {
     pub fn load(file: &Path, vars: BTreeMap<String, String>) -> Result<Self> {
         let text = crate::read_text(file)?;
         let mut spec = Self::parse(&text, vars).map_err(|problem| Error::setting(file.display(), problem))?;
-        let folder = file.parent().map(PathBuf::from).unwrap_or_default();
+        let dir = file.parent().map(PathBuf::from).unwrap_or_default();
         let anchor = |path: &mut String| {
             // A variable's value was typed on the command line, and is relative to where that ran.
             if !path.contains(':') && !path.starts_with("${") {
-                *path = folder.join(&*path).to_string_lossy().into();
+                *path = dir.join(&*path).to_string_lossy().into();
             }
         };
         let confs = spec.clusters.iter_mut().map(|(_, cluster)| &mut cluster.conf);
@@ -193,8 +193,8 @@ impl JobSpec {
         for (setting, name) in [main].into_iter().chain(indexes) {
             let name: TableName =
                 self.expand(setting, name)?.parse().map_err(|problem| Error::setting(setting, problem))?;
-            let clashes = |other: &TableName| other.folder() == name.folder() || other.parts() == name.parts();
-            if names.iter().any(clashes) || [MANIFEST, REJECTS].contains(&name.folder().as_str()) {
+            let clashes = |other: &TableName| other.dir() == name.dir() || other.parts() == name.parts();
+            if names.iter().any(clashes) || [MANIFEST, REJECTS].contains(&name.dir().as_str()) {
                 return Err(Error::setting(setting, format!("the name `{name}` is taken within this job")));
             }
             names.push(name);

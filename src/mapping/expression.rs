@@ -17,7 +17,7 @@ pub(crate) struct Scope<'a> {
 }
 
 /// Why a function cannot take a value, as the end of a sentence about it.
-pub(super) type Refusal = &'static str;
+pub(super) type ValueProblem = &'static str;
 
 #[derive(Clone)]
 pub(crate) struct Expr {
@@ -44,7 +44,7 @@ impl Expr {
     pub(super) fn each_to_bytes(
         self,
         kind: ColumnType,
-        write: impl Fn(&Column, usize, &mut Vec<u8>) -> Result<(), Refusal> + Send + Sync + 'static,
+        write: impl Fn(&Column, usize, &mut Vec<u8>) -> Result<(), ValueProblem> + Send + Sync + 'static,
     ) -> Self {
         Self::new(kind, &self.label.clone(), move |scope| {
             let input = self.evaluate(scope);
@@ -59,7 +59,7 @@ impl Expr {
     pub(super) fn each_to_exact(
         self,
         kind: ColumnType,
-        compute: impl Fn(&Column, usize) -> Result<i128, Refusal> + Send + Sync + 'static,
+        compute: impl Fn(&Column, usize) -> Result<i128, ValueProblem> + Send + Sync + 'static,
     ) -> Self {
         Self::new(kind, &self.label.clone(), move |scope| {
             let input = self.evaluate(scope);
@@ -94,7 +94,7 @@ pub(super) fn concat(kind: ColumnType, rows: usize, parts: &[Column]) -> Column 
     BytesBuilder::joined(rows, parts).finish(kind, nulls)
 }
 
-pub(super) fn text_of(column: &Column, row: usize) -> Result<&str, Refusal> {
+pub(super) fn text_of(column: &Column, row: usize) -> Result<&str, ValueProblem> {
     str::from_utf8(column.bytes(row).unwrap_or_default()).map_err(|_| "is not UTF-8")
 }
 
@@ -242,7 +242,7 @@ impl<'a> Binder<'a> {
     }
 
     fn integer(&self, expr: Expr) -> Result<Expr, String> {
-        const NOT_AN_INTEGER: Refusal = "is not an integer of up to 64 bits";
+        const NOT_AN_INTEGER: ValueProblem = "is not an integer of up to 64 bits";
         Ok(match expr.kind {
             kind if kind.integer_width().is_some() => expr,
             ColumnType::Decimal { scale: 0, .. } => expr.each_to_exact(ColumnType::BigInt, |numbers, row| {
@@ -256,7 +256,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-const NOT_A_TIME: Refusal = "is not a date or time such as 2024-01-15 08:00:00";
+const NOT_A_TIME: ValueProblem = "is not a date or time such as 2024-01-15 08:00:00";
 
 /// The arguments of one call, which its function takes one by one in the form that it needs.
 pub(crate) struct Arguments<'c, 'e> {

@@ -98,11 +98,11 @@ fn kept_by_term(term: &Term, export: &Dataset) -> Kept {
 fn form_of(name: &str, export: &Dataset) -> Form {
     let Ok(column) = export.column(name).map(|at| &export.columns[at]) else { return Form::Other };
     let is_day = |text: &String| Column::parse(ColumnType::Date, 1, text, &export.zone()).is_some();
-    let mut folders = export.files.iter().filter_map(|file| file.partition.get(&column.name)?.as_ref());
+    let mut dirs = export.files.iter().filter_map(|file| file.partition.get(&column.name)?.as_ref());
     match column.kind {
         kind if kind.is_number() => Form::Number,
         ColumnType::Date => Form::Day,
-        _ if column.is_partition && folders.all(is_day) => Form::Day,
+        _ if column.is_partition && dirs.all(is_day) => Form::Day,
         _ => Form::Other,
     }
 }

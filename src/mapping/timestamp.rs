@@ -1,6 +1,6 @@
 //! Cell timestamps. A wrong one loads without error, and then hides the row or hides later writes.
 
-use super::expression::{Binder, Expr, Refusal, Scope};
+use super::expression::{Binder, Expr, Scope, ValueProblem};
 use crate::Result;
 use crate::job::{DateTimestamp, Job};
 use crate::source::{Dataset, Filter};
@@ -10,7 +10,7 @@ use crate::value::{Column, ColumnType, RowFaults};
 const CLOCK_SKEW: i64 = 60_000;
 
 /// Refuses the numbers that are a few weeks after 1970 as milliseconds, but today as seconds or as a date.
-pub(crate) fn plausible_millis(number: i64) -> Result<i64, Refusal> {
+pub(crate) fn plausible_millis(number: i64) -> Result<i64, ValueProblem> {
     match number {
         19_700_101..=21_001_231 => Err("looks like a date, not like milliseconds since 1970"),
         1_000_000_000..=4_000_000_000 => Err("looks like seconds, and a timestamp is in milliseconds"),
@@ -18,7 +18,7 @@ pub(crate) fn plausible_millis(number: i64) -> Result<i64, Refusal> {
     }
 }
 
-pub(crate) fn check_timestamp(job: &Job) -> impl Fn(i64) -> Result<(), Refusal> + use<> {
+pub(crate) fn check_timestamp(job: &Job) -> impl Fn(i64) -> Result<(), ValueProblem> + use<> {
     let shortest_ttl = job.tables.iter().flat_map(|table| &table.families).filter_map(|family| family.ttl).min();
     let expired =
         shortest_ttl.map_or(-1, |seconds| job.started_at.saturating_sub_unsigned(seconds.saturating_mul(1000)));

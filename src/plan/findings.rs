@@ -156,19 +156,16 @@ pub(super) fn findings_of_plan(
     }));
 
     let output = plan.tables.iter().map(|table| table.bytes).sum::<u64>();
-    let spill_folders = resources.spill_folders();
+    let spill_dirs = resources.spill_dirs();
     // A spill that would not fit is compressed to about half.
-    let spill = plan.spill_bytes / 2 / spill_folders.len() as u64;
+    let spill = plan.spill_bytes / 2 / spill_dirs.len() as u64;
     let out = out.filter(|out| out.is_local()).map(|out| Path::new(out.path()));
-    let spills_beside = out.is_some_and(|out| spill_folders == [out]);
+    let spills_beside = out.is_some_and(|out| spill_dirs == [out]);
     findings.extend(
         out.and_then(|out| too_little_disk(out, output + if spills_beside { spill } else { 0 }, "--out or --work")),
     );
     findings.extend(
-        spill_folders
-            .iter()
-            .filter(|_| !spills_beside)
-            .filter_map(|folder| too_little_disk(folder, spill, "--tmp-dir")),
+        spill_dirs.iter().filter(|_| !spills_beside).filter_map(|dir| too_little_disk(dir, spill, "--tmp-dir")),
     );
     findings
 }
@@ -274,8 +271,8 @@ fn of_size(table: &Table, bytes: u64, files: u64) -> Vec<Finding> {
     findings
 }
 
-fn too_little_disk(folder: &Path, needed: u64, flag: &str) -> Option<Finding> {
-    let free = free_space(folder).filter(|free| *free < needed)?;
-    let problem = format!("{} has {} free, and needs about {}", folder.display(), Size(free), Size(needed));
+fn too_little_disk(dir: &Path, needed: u64, flag: &str) -> Option<Finding> {
+    let free = free_space(dir).filter(|free| *free < needed)?;
+    let problem = format!("{} has {} free, and needs about {}", dir.display(), Size(free), Size(needed));
     Some(Finding { name: TOO_LITTLE_DISK, problem, fix: format!("free some space, or point {flag} at a larger disk") })
 }

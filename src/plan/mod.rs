@@ -66,7 +66,7 @@ pub fn plan(
     resources.run(|| {
         let regions = job.tables.iter().map(|table| table.splits.len() + 1).max().unwrap_or(1);
         let keys = KeySample::take(job, regions, storage, resources, progress)?;
-        let sizes = SizeSample::take(job, keys.places, storage, resources, progress)?;
+        let sizes = SizeSample::take(job, keys.starts, storage, resources, progress)?;
         let mut record_bytes = 0.0;
         let mut tables = Vec::new();
         for ((table, keys_seen), size) in job.tables.iter().zip(&keys.tables).zip(sizes.tables) {

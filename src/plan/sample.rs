@@ -8,10 +8,10 @@ use hfile_format::{Cell, CellKind, Key, Writer};
 use crate::job::Job;
 use crate::mapping::{Binder, Expr, Mapped, Mapping, Scope, Template, Term};
 use crate::resources::Resources;
-use crate::row::{Layout, Row};
+use crate::row::{FamilyLayout, Row};
 use crate::size::MIB;
 use crate::sort::Record;
-use crate::source::{Batch, PLACES, Reader, Sampling};
+use crate::source::{Batch, Reader, SAMPLE_STARTS, Sampling};
 use crate::storage::Storage;
 use crate::{Error, EscapedBytes, Origin, Progress, Result, Unit, lock};
 
@@ -65,7 +65,7 @@ pub(super) struct KeySample {
     pub separators: BTreeSet<(usize, EscapedBytes, String)>,
     pub bad_row: Option<String>,
     /// The positions of rows that pass the predicate, evenly spread among all that do.
-    pub places: [u64; PLACES],
+    pub starts: [u64; SAMPLE_STARTS],
 }
 
 /// The text between the values of a key, and those values.
@@ -116,7 +116,7 @@ impl KeySample {
             tables: Vec::new(),
             separators: BTreeSet::new(),
             bad_row: None,
-            places: [0; PLACES],
+            starts: [0; SAMPLE_STARTS],
         });
         let found = Mutex::new(Keys { tables: vec![Vec::new(); job.tables.len()], halvings: 0, bytes: 0, max_bytes });
         reader.for_each(progress, |batch| {
@@ -147,9 +147,10 @@ impl KeySample {
         let sample = sample.into_inner().unwrap_or_else(PoisonError::into_inner);
         progress.advance(job.source.rows().saturating_sub(sample.rows * step));
         found.iter_mut().for_each(|keys| keys.sort_unstable());
-        let places = std::array::from_fn(|i| found[0].get(i * found[0].len() / PLACES).map_or(0, |(row, _)| *row));
+        let starts =
+            std::array::from_fn(|i| found[0].get(i * found[0].len() / SAMPLE_STARTS).map_or(0, |(row, _)| *row));
         let tables = found.into_iter().map(|keys| keys.into_iter().map(|(_, key)| key).collect()).collect();
-        Ok(Self { tables, places, step: step << halvings, rows: sample.rows >> halvings, ..sample })
+        Ok(Self { tables, starts, step: step << halvings, rows: sample.rows >> halvings, ..sample })
     }
 }
 
@@ -208,13 +209,13 @@ impl SizeSample {
     /// Takes runs of neighbouring rows: they often share part of a key, and then compress together.
     pub fn take(
         job: &Job,
-        places: [u64; PLACES],
+        starts: [u64; SAMPLE_STARTS],
         storage: &Storage,
         resources: &Resources,
         progress: &dyn Progress,
     ) -> Result<Self> {
         let mapping = Mapping::new(job)?;
-        let mut reader = Reader::new(&job.source, storage, &mapping.columns, Sampling::Heads { places, rows: 8192 })?;
+        let mut reader = Reader::new(&job.source, storage, &mapping.columns, Sampling::Heads { starts, rows: 8192 })?;
         let sizes = reader.fit(resources)?;
         let taken = Mutex::new((Vec::new(), None));
         reader.for_each(progress, |batch| {
@@ -238,10 +239,10 @@ impl SizeSample {
 }
 
 fn measure(job: &Job, table: usize, records: &[Record]) -> Result<TableSize> {
-    let (layouts, table) = (Layout::of_table(job, table), &job.tables[table]);
+    let (layouts, table) = (FamilyLayout::of_table(job, table), &job.tables[table]);
     let rows: Vec<Row> = records.iter().map(|&record| Row::of(record)).collect();
     let per_row = |bytes: u64| bytes as f64 / rows.len().max(1) as f64;
-    let write = |(layout, family): (&Layout, &crate::job::Family)| {
+    let write = |(layout, family): (&FamilyLayout, &crate::job::Family)| {
         let (name, options) = (family.name.as_bytes(), family.settings.writer_options(0));
         let mut writer = Writer::new(std::io::sink(), name, options)?;
         for (row, cell) in rows.iter().flat_map(|&row| layout.cells(row).map(move |cell| (row.key, cell))) {

@@ -81,7 +81,7 @@ pub fn hive_ddl(job: &Job, table: usize) -> Result<String> {
         STORED BY 'org.apache.hadoop.hive.hbase.HBaseStorageHandler'\n\
         WITH SERDEPROPERTIES ('hbase.columns.mapping' = '{mapping}')\n\
         TBLPROPERTIES ('hbase.table.name' = '{}');",
-        table.name.folder().replace(['.', '-'], "_"),
+        table.name.dir().replace(['.', '-'], "_"),
         table.name,
     ))
 }

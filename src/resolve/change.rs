@@ -24,9 +24,9 @@ impl Change {
     }
 
     /// `problem` goes on from "has changed".
-    pub fn error(self, place: impl std::fmt::Display, problem: &str) -> Error {
+    pub fn error(self, subject: impl std::fmt::Display, problem: &str) -> Error {
         let problem = format!("{} has changed {problem}", self.subject());
-        if self == Self::Input { Error::export(place, problem) } else { Error::setting(place, problem) }
+        if self == Self::Input { Error::export(subject, problem) } else { Error::setting(subject, problem) }
     }
 }
 

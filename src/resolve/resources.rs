@@ -45,7 +45,7 @@ impl Resources {
             return Err(Error::setting("--memory", problem));
         }
         let tmp_dir = |text: &String| match PathBuf::from(spec.expand("--tmp-dir", text)?) {
-            folder if folder.is_dir() => Ok(folder),
+            dir if dir.is_dir() => Ok(dir),
             other => Err(Error::setting("--tmp-dir", format!("{} is not a directory", other.display()))),
         };
         let tmp_dirs = stated.tmp_dir.iter().map(tmp_dir).collect::<Result<_>>()?;

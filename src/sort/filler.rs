@@ -1,6 +1,6 @@
 //! One thread's way into the sorter.
 
-use super::run::{Frame, Location, Run, cut_frames, lower_bound};
+use super::run::{Frame, Location, SortedRun, cut_frames, lower_bound};
 use super::slab::Slab;
 use super::{Record, Sorter, order};
 use crate::Result;
@@ -67,7 +67,7 @@ impl Filler {
             }
             previous = frame.last().copied();
         }
-        sorter.add(Run { frames, slab: Some(slab) });
+        sorter.add(SortedRun { frames, slab: Some(slab) });
         (self.len, self.records) = (0, 0);
         Ok(())
     }

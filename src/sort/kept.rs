@@ -5,8 +5,8 @@
 
 use prost::Message;
 
-use super::run::{Frame, Location, Run};
-use super::spill::{Spill, Stored, kept_file};
+use super::run::{Frame, Location, SortedRun};
+use super::spill::{Spill, SpilledBlock, kept_file};
 use super::spill_file::SpillFile;
 use super::{Record, SortSizes, SortStats, Sorter};
 use crate::storage::FsPath;
@@ -48,7 +48,7 @@ struct FrameIndex {
 
 impl FrameIndex {
     fn of(Frame { lower_bound, len, records, location }: Frame) -> Self {
-        let Location::Disk(Stored { file, checksum, offset, len: stored_len }) = location else {
+        let Location::Disk(SpilledBlock { file, checksum, offset, len: stored_len }) = location else {
             unreachable!("every run has been spilled")
         };
         let [len, records, stored_len] = [len, records, stored_len].map(|number| number as u64);
@@ -57,16 +57,16 @@ impl FrameIndex {
 
     fn to_frame(&self, first_file: u32) -> Frame {
         let Self { len, records, offset, checksum, .. } = *self;
-        let stored = Stored { file: first_file + self.file, checksum, offset, len: self.stored_len as usize };
+        let stored = SpilledBlock { file: first_file + self.file, checksum, offset, len: self.stored_len as usize };
         let lower_bound = self.lower_bound.as_slice().into();
         Frame { lower_bound, len: len as usize, records: records as usize, location: Location::Disk(stored) }
     }
 }
 
 impl Sorter {
-    /// One of `shares` sorters whose runs go into `folders`, to stay. End it with [`keep`](Self::keep).
-    pub(crate) fn keeping(sizes: SortSizes, folders: Vec<FsPath>, shares: usize) -> Self {
-        Self { spill: Spill::keeping(folders, shares), ..Self::new(sizes, Vec::new()) }
+    /// One of `shares` sorters whose runs go into `dirs`, to stay. End it with [`keep`](Self::keep).
+    pub(crate) fn keeping(sizes: SortSizes, dirs: Vec<FsPath>, shares: usize) -> Self {
+        Self { spill: Spill::keeping(dirs, shares), ..Self::new(sizes, Vec::new()) }
     }
 
     /// Writes out what is still in memory, and gives the index of all runs.
@@ -77,21 +77,21 @@ impl Sorter {
         }
         let (files, stats) = (&self.spill.files, self.stats());
         in_parallel(files, files.len(), SpillFile::close)?;
-        let index_of = |run: Run| RunIndex { frames: run.frames.into_iter().map(FrameIndex::of).collect() };
+        let index_of = |run: SortedRun| RunIndex { frames: run.frames.into_iter().map(FrameIndex::of).collect() };
         let runs = self.on_disk.into_iter().map(index_of).collect();
         Ok((Index { file_lens: files.iter().map(SpillFile::written).collect(), runs }.encode_to_vec(), stats))
     }
 
     /// Takes in another sorter's kept runs, as far as they may have keys from a start up to an end of `ranges`.
-    pub(crate) fn adopt(&mut self, index: &[u8], folders: &[FsPath], ranges: &[[Vec<u8>; 2]]) -> Result<()> {
-        let Index { file_lens, runs } = Index::decode(index).map_err(|cause| Error::damaged(&folders[0], cause))?;
+    pub(crate) fn adopt(&mut self, index: &[u8], dirs: &[FsPath], ranges: &[[Vec<u8>; 2]]) -> Result<()> {
+        let Index { file_lens, runs } = Index::decode(index).map_err(|cause| Error::damaged(&dirs[0], cause))?;
         let first_file = self.spill.files.len() as u32;
         for (number, &len) in file_lens.iter().enumerate() {
-            let place = kept_file(folders, number);
-            if place.entry()?.is_none_or(|entry| entry.len != len) {
-                return Err(Error::damaged(place, "it is missing, or has another size than it was written with"));
+            let path = kept_file(dirs, number);
+            if path.entry()?.is_none_or(|entry| entry.len != len) {
+                return Err(Error::damaged(path, "it is missing, or has another size than it was written with"));
             }
-            self.spill.files.push(SpillFile::kept(place));
+            self.spill.files.push(SpillFile::kept(path));
         }
         for RunIndex { frames } in runs {
             let lower_bound = |at: usize| frames.get(at).map(|frame| Record::at(&frame.lower_bound).key());
@@ -101,7 +101,7 @@ impl Sorter {
                 })
             };
             let frames = (0..frames.len()).filter(is_needed).map(|at| frames[at].to_frame(first_file)).collect();
-            let run = Run { frames, slab: None };
+            let run = SortedRun { frames, slab: None };
             *self.held.get_mut() += run.memory();
             self.on_disk.push(run);
         }

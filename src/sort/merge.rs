@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 
 use rayon::prelude::*;
 
-use super::run::{Frame, Location, Run};
+use super::run::{Frame, Location, SortedRun};
 use super::spill::Spill;
 use super::{Record, order};
 use crate::Result;
@@ -20,7 +20,7 @@ const PAGE_LEN: usize = 4096;
 
 /// The frames of a run that are yet to be taken; never none.
 struct Rest<'s> {
-    run: &'s Run,
+    run: &'s SortedRun,
     frames: &'s [Frame],
 }
 
@@ -52,7 +52,7 @@ impl Eq for Rest<'_> {}
 
 /// A frame that has been taken, and how much of it has been given out.
 struct Open<'s> {
-    run: &'s Run,
+    run: &'s SortedRun,
     frame: &'s Frame,
     /// Empty for a frame in memory.
     buffer: Vec<u8>,
@@ -77,13 +77,13 @@ pub struct Merge<'s> {
 
 impl<'s> Merge<'s> {
     pub(super) fn new(
-        runs: impl Iterator<Item = &'s Run> + Clone,
+        runs: impl Iterator<Item = &'s SortedRun> + Clone,
         spill: &'s Spill,
         window: usize,
         start: &[u8],
         end: Option<&[u8]>,
     ) -> Self {
-        let from_start = |run: &'s Run| {
+        let from_start = |run: &'s SortedRun| {
             let first =
                 run.frames.partition_point(|frame| Record::at(&frame.lower_bound).key() < start).saturating_sub(1);
             (!run.frames.is_empty()).then(|| Reverse(Rest { run, frames: &run.frames[first..] }))

@@ -24,7 +24,7 @@ pub use filler::Filler;
 pub use merge::Merge;
 pub use record::Record;
 
-use self::run::Run;
+use self::run::SortedRun;
 use self::slab::SlabPool;
 use self::spill::Spill;
 use crate::size::{KIB, MIB};
@@ -68,18 +68,18 @@ impl SortSizes {
 pub struct Sorter {
     sizes: SortSizes,
     slabs: SlabPool,
-    in_memory: Mutex<Vec<Run>>,
-    on_disk: Vec<Run>,
+    in_memory: Mutex<Vec<SortedRun>>,
+    on_disk: Vec<SortedRun>,
     /// The memory that all runs hold.
     held: AtomicUsize,
     spill: Spill,
 }
 
 impl Sorter {
-    /// Spill files go into `folders`. They have no names, so they vanish with the process.
-    pub fn new(sizes: SortSizes, folders: Vec<PathBuf>) -> Self {
+    /// Spill files go into `dirs`. They have no names, so they vanish with the process.
+    pub fn new(sizes: SortSizes, dirs: Vec<PathBuf>) -> Self {
         let (in_memory, on_disk, held) = Default::default();
-        Self { sizes, slabs: SlabPool::new(sizes.slab), in_memory, on_disk, held, spill: Spill::new(folders) }
+        Self { sizes, slabs: SlabPool::new(sizes.slab), in_memory, on_disk, held, spill: Spill::new(dirs) }
     }
 
     /// Once this is true, stop filling and call [`spill`](Self::spill).
@@ -89,10 +89,10 @@ impl Sorter {
 
     /// The bytes of records in all runs.
     pub fn record_bytes(&self) -> u64 {
-        lock(&self.in_memory).iter().chain(&self.on_disk).map(Run::record_bytes).sum()
+        lock(&self.in_memory).iter().chain(&self.on_disk).map(SortedRun::record_bytes).sum()
     }
 
-    fn add(&self, run: Run) {
+    fn add(&self, run: SortedRun) {
         self.held.fetch_add(run.memory(), Relaxed);
         lock(&self.in_memory).push(run);
     }
@@ -118,8 +118,8 @@ impl Sorter {
         self.merge_to_disk(chosen, progress)
     }
 
-    fn merge_to_disk(&mut self, runs: Vec<Run>, progress: &dyn Progress) -> Result<()> {
-        self.spill.prepare(runs.iter().map(Run::record_bytes).sum())?;
+    fn merge_to_disk(&mut self, runs: Vec<SortedRun>, progress: &dyn Progress) -> Result<()> {
+        self.spill.prepare(runs.iter().map(SortedRun::record_bytes).sum())?;
         let merge = Merge::new(runs.iter(), &self.spill, self.sizes.window, &[], None);
         let merged = self.spill.write_run(merge, self.sizes.frame, progress)?;
         *self.held.get_mut() += merged.memory();
@@ -137,7 +137,7 @@ impl Sorter {
 
     /// Every [`Filler`] must have been flushed.
     pub fn finish(mut self, progress: &dyn Progress) -> Result<Sorted> {
-        let read_ahead = |runs: &[Run]| runs.iter().map(Run::largest_frame).sum::<usize>();
+        let read_ahead = |runs: &[SortedRun]| runs.iter().map(SortedRun::largest_frame).sum::<usize>();
         let free =
             |sorter: &Self| sorter.sizes.read_ahead + sorter.sizes.resident.saturating_sub(sorter.held.load(Relaxed));
         // Beside many runs, one more costs little, and makes room for every thread to merge a range of its own.
@@ -169,7 +169,7 @@ pub struct SortStats {
 
 /// All records, ready to be read in order, any part of them and any number of times.
 pub struct Sorted {
-    runs: Vec<Run>,
+    runs: Vec<SortedRun>,
     spill: Spill,
     window: usize,
     /// How many ranges can be read side by side within the budget, each with a frame of every run.

@@ -4,12 +4,12 @@ use hfile_format::common_prefix_len;
 
 use super::Record;
 use super::slab::{Slab, SlabPool};
-use super::spill::Stored;
+use super::spill::SpilledBlock;
 
 pub(super) enum Location {
     /// An offset into the run's slab.
     Memory(usize),
-    Disk(Stored),
+    Disk(SpilledBlock),
 }
 
 pub(super) struct Frame {
@@ -21,7 +21,7 @@ pub(super) struct Frame {
 }
 
 #[derive(Default)]
-pub(super) struct Run {
+pub(super) struct SortedRun {
     pub frames: Vec<Frame>,
     pub slab: Option<Slab>,
 }
@@ -50,7 +50,7 @@ pub(super) fn lower_bound(previous: Option<Record>, first: Record) -> Box<[u8]> 
         .into()
 }
 
-impl Run {
+impl SortedRun {
     pub fn record_bytes(&self) -> u64 {
         self.frames.iter().map(|frame| frame.len as u64).sum()
     }

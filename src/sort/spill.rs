@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use rayon::prelude::*;
 
-use super::run::{Frame, Location, Run, cut_frames, lower_bound};
+use super::run::{Frame, Location, SortedRun, cut_frames, lower_bound};
 use super::spill_file::SpillFile;
 use super::{Merge, Record};
 use crate::storage::{FsPath, free_space};
@@ -17,7 +17,7 @@ const COMPRESS_ABOVE: u64 = 64 << 30;
 /// Writes to one file take turns, so threads get their own, up to this many.
 const MAX_FILES: usize = 16;
 
-pub(super) struct Stored {
+pub(super) struct SpilledBlock {
     pub file: u32,
     pub checksum: u32,
     pub offset: u64,
@@ -25,14 +25,14 @@ pub(super) struct Stored {
     pub len: usize,
 }
 
-enum Folders {
+enum Dirs {
     Scratch(Vec<PathBuf>),
     /// With how many sorters write there in all.
     Kept(Vec<FsPath>, usize),
 }
 
 pub(super) struct Spill {
-    folders: Folders,
+    dirs: Dirs,
     pub files: Vec<SpillFile>,
     /// How many of the files, the last ones, are written to.
     own_files: usize,
@@ -41,20 +41,20 @@ pub(super) struct Spill {
     buffers: Mutex<Vec<(Vec<u8>, Vec<u8>)>>,
 }
 
-pub(super) fn kept_file(folders: &[FsPath], number: usize) -> FsPath {
-    folders[number % folders.len()].join(&number.to_string())
+pub(super) fn kept_file(dirs: &[FsPath], number: usize) -> FsPath {
+    dirs[number % dirs.len()].join(&number.to_string())
 }
 
 impl Spill {
-    pub fn new(folders: Vec<PathBuf>) -> Self {
-        let folders = Folders::Scratch(folders);
-        Self { folders, files: Vec::new(), own_files: 0, compress: false, buffers: Mutex::default() }
+    pub fn new(dirs: Vec<PathBuf>) -> Self {
+        let dirs = Dirs::Scratch(dirs);
+        Self { dirs, files: Vec::new(), own_files: 0, compress: false, buffers: Mutex::default() }
     }
 
-    pub fn keeping(folders: Vec<FsPath>, shares: usize) -> Self {
+    pub fn keeping(dirs: Vec<FsPath>, shares: usize) -> Self {
         // A network is slower than LZ4 too.
-        let compress = !folders.iter().all(FsPath::is_local);
-        Self { folders: Folders::Kept(folders, shares), compress, ..Self::new(Vec::new()) }
+        let compress = !dirs.iter().all(FsPath::is_local);
+        Self { dirs: Dirs::Kept(dirs, shares), compress, ..Self::new(Vec::new()) }
     }
 
     pub fn written(&self) -> u64 {
@@ -66,24 +66,24 @@ impl Spill {
         if self.own_files > 0 {
             return Ok(());
         }
-        let (paths, shares): (Vec<PathBuf>, _) = match &self.folders {
-            Folders::Scratch(folders) => (folders.clone(), 1),
-            Folders::Kept(folders, shares) => (folders.iter().map(|folder| folder.path().into()).collect(), *shares),
+        let (paths, shares): (Vec<PathBuf>, _) = match &self.dirs {
+            Dirs::Scratch(dirs) => (dirs.clone(), 1),
+            Dirs::Kept(dirs, shares) => (dirs.iter().map(|dir| dir.path().into()).collect(), *shares),
         };
-        let free = paths.iter().filter_map(|folder| free_space(folder)).min().unwrap_or(u64::MAX);
+        let free = paths.iter().filter_map(|dir| free_space(dir)).min().unwrap_or(u64::MAX);
         self.compress |= expected.saturating_mul(shares as u64) > COMPRESS_ABOVE.min(free / 2);
         self.own_files = rayon::current_num_threads().min(MAX_FILES).next_multiple_of(paths.len());
         for number in 0..self.own_files {
-            self.files.push(match &self.folders {
-                Folders::Scratch(folders) => SpillFile::scratch(&folders[number % folders.len()])?,
-                Folders::Kept(folders, _) => SpillFile::keeping(kept_file(folders, number))?,
+            self.files.push(match &self.dirs {
+                Dirs::Scratch(dirs) => SpillFile::scratch(&dirs[number % dirs.len()])?,
+                Dirs::Kept(dirs, _) => SpillFile::keeping(kept_file(dirs, number))?,
             });
         }
         Ok(())
     }
 
-    pub fn write_run(&self, mut merge: Merge, frame_len: usize, progress: &dyn Progress) -> Result<Run> {
-        let mut run = Run::default();
+    pub fn write_run(&self, mut merge: Merge, frame_len: usize, progress: &dyn Progress) -> Result<SortedRun> {
+        let mut run = SortedRun::default();
         let mut previous: Option<Vec<u8>> = None;
         while let Some(records) = merge.next_window()? {
             progress.check_interrupt()?;
@@ -101,7 +101,7 @@ impl Spill {
         Ok(run)
     }
 
-    fn write_frame(&self, records: &[Record], number: usize) -> Result<Stored> {
+    fn write_frame(&self, records: &[Record], number: usize) -> Result<SpilledBlock> {
         let (mut plain, mut packed) = lock(&self.buffers).pop().unwrap_or_default();
         plain.clear();
         records.iter().for_each(|record| plain.extend_from_slice(record.bytes()));
@@ -114,7 +114,8 @@ impl Spill {
         }
         let file = self.files.len() - 1 - number % self.own_files;
         let offset = self.files[file].append(bytes)?;
-        let stored = Stored { file: file as u32, checksum: crc_fast::crc32_iscsi(bytes), offset, len: bytes.len() };
+        let stored =
+            SpilledBlock { file: file as u32, checksum: crc_fast::crc32_iscsi(bytes), offset, len: bytes.len() };
         lock(&self.buffers).push((plain, packed));
         Ok(stored)
     }
@@ -126,7 +127,7 @@ impl Spill {
     }
 
     /// Fills `out`, which has the frame's length.
-    pub fn read_frame(&self, stored: &Stored, out: &mut [u8]) -> Result<()> {
+    pub fn read_frame(&self, stored: &SpilledBlock, out: &mut [u8]) -> Result<()> {
         let file = &self.files[stored.file as usize];
         let read = |bytes: &mut [u8]| {
             file.read(stored.offset, bytes)?;

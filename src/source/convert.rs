@@ -13,12 +13,12 @@ use crate::value::{Bytes, Column, ColumnType, Data, RowFaults, Zone};
 
 /// How one file stores a column.
 #[derive(Clone, Debug)]
-pub(super) struct Stored {
+pub(super) struct StoredType {
     pub kind: ColumnType,
     pub form: Form,
     pub dating: Dating,
     /// The elements of an array, the keys and values of a map, the fields of a struct.
-    pub children: Vec<Stored>,
+    pub children: Vec<StoredType>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,7 +40,7 @@ pub(super) enum Form {
     Wrapper,
 }
 
-impl Stored {
+impl StoredType {
     pub fn new(kind: ColumnType, form: Form) -> Self {
         Self { kind, form, dating: Dating::Known(Calendar::Proleptic), children: Vec::new() }
     }
@@ -90,14 +90,14 @@ impl Converter<'_> {
     pub fn convert(
         &self,
         array: &ArrayRef,
-        stored: &Stored,
+        stored: &StoredType,
         wanted: ColumnType,
         faults: &mut RowFaults,
     ) -> Decoded<Column> {
         Ok(self.as_stored(array, stored, faults)?.cast(wanted, self.job_zone, faults))
     }
 
-    pub(super) fn as_stored(&self, array: &ArrayRef, stored: &Stored, faults: &mut RowFaults) -> Decoded<Column> {
+    pub(super) fn as_stored(&self, array: &ArrayRef, stored: &StoredType, faults: &mut RowFaults) -> Decoded<Column> {
         let (kind, len) = (stored.kind, array.len());
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
         let is_decimal = matches!(kind, ColumnType::Decimal { .. });
@@ -179,7 +179,7 @@ mod tests {
     fn an_array_of_an_unknown_type_is_an_error_and_not_null() {
         let converter = Converter { clock: &Clock::default(), job_zone: &Zone::UNKNOWN, job_calendar: None };
         let array: ArrayRef = Arc::new(arrow_array::DurationSecondArray::from(vec![1]));
-        let outcome = converter.as_stored(&array, &Stored::plain(ColumnType::BigInt), &mut RowFaults::default());
+        let outcome = converter.as_stored(&array, &StoredType::plain(ColumnType::BigInt), &mut RowFaults::default());
         assert!(matches!(outcome, Err(Undecodable::Unsupported(_))));
     }
 }

@@ -115,7 +115,7 @@ fn partition_types(
         return Ok(BTreeMap::new());
     }
     let types_in = |found: Found| {
-        let (_, footer) = Footer::read(found.place)?;
+        let (_, footer) = Footer::read(found.path)?;
         let typed = |name: String| {
             let stored = footer.columns.iter().find(|(stored, _)| stored.to_lowercase() == name);
             let kind = options.types.get(&name).map(|kind| kind.as_read()).or(stored.map(|(_, stored)| stored.kind));
@@ -127,7 +127,7 @@ fn partition_types(
 }
 
 fn content_digest(found: &Found) -> Result<u64> {
-    Ok(if found.entry.len <= SMALL_FILE { xxh3_64(&found.place.read_all()?) } else { 0 })
+    Ok(if found.entry.len <= SMALL_FILE { xxh3_64(&found.path.read_all()?) } else { 0 })
 }
 
 impl Dataset {
@@ -242,15 +242,15 @@ impl Dataset {
             let options = ScanOptions { inputs: vec![input.clone()], ..self.options.clone() };
             match list(&options, &self.partition_types, storage, progress) {
                 Ok(listing) => {
-                    left.extend(listing.files.into_iter().map(|found| (found.place.to_string(), found.entry)))
+                    left.extend(listing.files.into_iter().map(|found| (found.path.to_string(), found.entry)))
                 }
                 Err(Error::NoSuchInput { .. }) => {}
                 Err(other) => return Err(other),
             }
         }
-        let folder = |url: &str| url.rsplit_once('/').unwrap_or_default().0.to_owned();
-        let folders: HashSet<String> = left.keys().map(|url| folder(url)).collect();
-        let (kept, gone): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| folders.contains(&folder(&file.url)));
+        let dir = |url: &str| url.rsplit_once('/').unwrap_or_default().0.to_owned();
+        let dirs: HashSet<String> = left.keys().map(|url| dir(url)).collect();
+        let (kept, gone): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| dirs.contains(&dir(&file.url)));
         let is_untouched = |file: &&DatasetFile| {
             left.get(&file.url).is_some_and(|entry| entry.len == file.len && entry.modified as i64 <= since)
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 
-use super::convert::Stored;
+use super::convert::StoredType;
 use super::times::Clock;
 
 use super::guard::{Decoded, Guarded, Undecodable};
@@ -34,14 +34,14 @@ pub(super) type Decoder = Box<dyn FnMut() -> Decoded<Option<Vec<ArrayRef>>> + Se
 pub(super) trait Format: Send + Sync {
     fn costs(&self, part: usize) -> Vec<Cost>;
 
-    fn open(&self, file: Arc<Guarded>, request: &Request) -> Decoded<(Decoder, Clock)>;
+    fn open(&self, file: Arc<Guarded>, request: &DecodeRequest) -> Decoded<(Decoder, Clock)>;
 
     /// Whether decoding notices any change to the data.
     fn has_checksums(&self, file: &Guarded) -> Decoded<bool>;
 }
 
 /// What to decode, and within which bounds.
-pub(super) struct Request<'a> {
+pub(super) struct DecodeRequest<'a> {
     pub part: usize,
     /// Rising; at least one.
     pub columns: &'a [usize],
@@ -55,7 +55,7 @@ pub(super) struct Request<'a> {
 }
 
 pub(super) struct Footer {
-    pub columns: Vec<(String, Stored)>,
+    pub columns: Vec<(String, StoredType)>,
     pub part_rows: Vec<u64>,
     /// The zone in which its writer showed instants, if it says.
     pub writer_zone: Option<Zone>,
@@ -65,17 +65,17 @@ pub(super) struct Footer {
 }
 
 impl Footer {
-    pub fn read(place: FsPath) -> Result<(Arc<Guarded>, Self)> {
-        let file = Guarded::open(place)?;
+    pub fn read(path: FsPath) -> Result<(Arc<Guarded>, Self)> {
+        let file = Guarded::open(path)?;
         let head = file.decode(|| Ok(file.read_at(0..file.size().min(4))?))?;
         let footer = match &head[..] {
             b"PAR1" => file.decode(|| parquet::read_footer(&file)),
             [b'O', b'R', b'C', ..] => file.decode(|| orc::read_footer(&file)),
-            b"PARE" => Err(Error::export(&file.place, "it is encrypted Parquet. Export it without encryption")),
+            b"PARE" => Err(Error::export(&file.path, "it is encrypted Parquet. Export it without encryption")),
             _ => {
                 let problem =
                     "it is neither Parquet nor ORC. Move it away, or start its name with _ to have it skipped";
-                Err(Error::export(&file.place, problem))
+                Err(Error::export(&file.path, problem))
             }
         }?;
         file.decode(|| match footer.columns.iter().any(|(_, stored)| stored.nesting() > MAX_NESTING) {

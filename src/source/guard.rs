@@ -36,23 +36,23 @@ impl Undecodable {
         Self::Unsupported(format!("its types are nested over {MAX_NESTING} deep"))
     }
 
-    fn at(self, place: &FsPath) -> Error {
+    fn at(self, path: &FsPath) -> Error {
         let too_large = |what: &str, bytes: u64, factor: u64| {
             let (size, needed) = (Size(bytes), Size((bytes.min(1 << 40) * factor).next_multiple_of(64 << 20)));
             let problem =
-                format!("{place} has {what} of {size} or more, which is too large for it; give {needed} or more");
+                format!("{path} has {what} of {size} or more, which is too large for it; give {needed} or more");
             Error::setting("--memory", problem)
         };
         match self {
             Self::Damaged(problem) => {
-                Error::damaged(place, format!("{}. Export it again", problem.trim_end_matches('.')))
+                Error::damaged(path, format!("{}. Export it again", problem.trim_end_matches('.')))
             }
             Self::Unsupported(problem) => Error::export(
-                place,
+                path,
                 format!("{problem}, which is not supported. The file may well be sound: export it again without that"),
             ),
             Self::LargeRows(bytes) if bytes > MAX_ROW_BYTES => Error::export(
-                place,
+                path,
                 format!(
                     "it has a row of over {}, which is too large. Leave its column out with --exclude",
                     Size(MAX_ROW_BYTES)
@@ -70,14 +70,14 @@ thread_local!(static IS_DECODING: Cell<bool> = const { Cell::new(false) });
 
 /// An input file that remembers a failed read, since the decoders turn every error into their own.
 pub(super) struct Guarded {
-    pub place: FsPath,
+    pub path: FsPath,
     file: Arc<dyn ReadAt>,
     failure: Arc<Mutex<Option<io::Error>>>,
 }
 
 impl Guarded {
-    pub fn open(place: FsPath) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { file: place.open()?, place, failure: Arc::default() }))
+    pub fn open(path: FsPath) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { file: path.open()?, path, failure: Arc::default() }))
     }
 
     pub fn decode<T>(&self, work: impl FnOnce() -> Decoded<T>) -> Result<T> {
@@ -100,8 +100,8 @@ impl Guarded {
             Err(_) => "its data does not decode".into(),
         };
         Err(match lock(&self.failure).take() {
-            Some(cause) => self.place.failed("read")(cause),
-            None => problem.at(&self.place),
+            Some(cause) => self.path.failed("read")(cause),
+            None => problem.at(&self.path),
         })
     }
 }
@@ -121,6 +121,6 @@ impl ReadAt for Guarded {
 
     fn prefetch(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {
         let file = self.file.clone().prefetch(ranges);
-        Arc::new(Self { place: self.place.clone(), file, failure: self.failure.clone() })
+        Arc::new(Self { path: self.path.clone(), file, failure: self.failure.clone() })
     }
 }

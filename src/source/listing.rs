@@ -10,7 +10,7 @@ use globset::GlobBuilder;
 use xxhash_rust::xxh3::Xxh3;
 
 pub(super) use self::formats::not_a_plain_table;
-use super::partition::{Partition, is_partition_folder, partition_of};
+use super::partition::{Partition, is_partition_dir, partition_of};
 use crate::storage::{Entry, FsPath, Storage};
 use crate::{Error, Progress, Result};
 
@@ -26,7 +26,7 @@ const SUCCESS: &str = "_SUCCESS";
 type Wanted<'a> = &'a dyn Fn(&Partition) -> bool;
 
 pub(super) struct Found {
-    pub place: FsPath,
+    pub path: FsPath,
     pub entry: Entry,
     pub partition: Partition,
     /// The path below the input's own.
@@ -34,8 +34,8 @@ pub(super) struct Found {
 }
 
 /// A directory of the export, or of the table above it.
-struct Folder {
-    place: FsPath,
+struct Dir {
+    path: FsPath,
     /// How far it lies below the input's own path.
     depth: usize,
     /// Writers keep their marks and their unfinished files among these.
@@ -53,7 +53,7 @@ pub(super) struct Listing {
     /// The URLs of `files`.
     seen: HashSet<String>,
     /// By URL.
-    folders: BTreeMap<String, Folder>,
+    dirs: BTreeMap<String, Dir>,
     /// The URLs of the directories that the inputs name, or that hold the files that they name.
     roots: HashSet<String>,
     /// Changes when any file is added, removed or rewritten.
@@ -72,7 +72,7 @@ fn is_bookkeeping(name: &str) -> bool {
         || commits::is_record(name)
 }
 
-fn folder_of(url: &str) -> &str {
+fn dir_of(url: &str) -> &str {
     url.rsplit_once('/').unwrap_or_default().0
 }
 
@@ -86,15 +86,15 @@ impl Listing {
     pub fn of(inputs: &[String], storage: &Storage, wanted: Wanted, progress: &dyn Progress) -> Result<Self> {
         let mut listing = Self::default();
         for input in inputs {
-            let roots = expand(storage.place(input)?)?;
+            let roots = expand(storage.path(input)?)?;
             if roots.is_empty() {
                 return Err(Error::NoSuchInput { input: input.clone() });
             }
             for (root, entry, depth) in roots {
-                let folder = if entry.is_folder { Some(root.clone()) } else { root.parent() };
+                let dir = if entry.is_dir { Some(root.clone()) } else { root.parent() };
                 listing.add(root, entry, depth, wanted, progress)?;
-                if let Some(folder) = folder.filter(|folder| listing.roots.insert(folder.to_string())) {
-                    listing.add_surroundings(folder, wanted)?;
+                if let Some(dir) = dir.filter(|dir| listing.roots.insert(dir.to_string())) {
+                    listing.add_surroundings(dir, wanted)?;
                 }
             }
         }
@@ -108,66 +108,59 @@ impl Listing {
         format!("{:016x}", self.digest.digest())
     }
 
-    /// `depth` is how far below the input's own path `place` lies.
-    fn add(
-        &mut self,
-        place: FsPath,
-        entry: Entry,
-        depth: usize,
-        wanted: Wanted,
-        progress: &dyn Progress,
-    ) -> Result<()> {
+    /// `depth` is how far below the input's own path `path` lies.
+    fn add(&mut self, path: FsPath, entry: Entry, depth: usize, wanted: Wanted, progress: &dyn Progress) -> Result<()> {
         progress.check_interrupt()?;
-        if !entry.is_folder {
-            return self.add_file(Found::new(place, entry, depth), wanted);
+        if !entry.is_dir {
+            return self.add_file(Found::new(path, entry, depth), wanted);
         }
         if depth > MAX_DEPTH {
             return Err(Error::export(
-                &place,
-                format!("folders are nested over {MAX_DEPTH} deep; is a link going in a circle?"),
+                &path,
+                format!("directories are nested over {MAX_DEPTH} deep; is a link going in a circle?"),
             ));
         }
-        if !wanted(&partition_of(place.path(), depth)) {
+        if !wanted(&partition_of(path.path(), depth)) {
             return Ok(());
         }
-        let entries = place.list()?;
-        formats::refuse_tables(&place, &entries)?;
+        let entries = path.list()?;
+        formats::refuse_tables(&path, &entries)?;
         let (hidden, visible): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| is_hidden(&entry.name));
         for entry in visible {
-            self.add(place.join(&entry.name), entry, depth + 1, wanted, progress)?;
+            self.add(path.join(&entry.name), entry, depth + 1, wanted, progress)?;
         }
-        self.folders.insert(place.to_string(), Folder { place, depth, hidden, is_input: true });
+        self.dirs.insert(path.to_string(), Dir { path, depth, hidden, is_input: true });
         Ok(())
     }
 
     fn add_file(&mut self, found: Found, wanted: Wanted) -> Result<()> {
         if found.entry.name.ends_with(COPYING) {
             let problem = "it is still being copied. Wait for the copy to end, or remove it";
-            return Err(Error::export(&found.place, problem));
+            return Err(Error::export(&found.path, problem));
         }
         // Inputs may overlap, and a file counts once.
-        if wanted(&found.partition) && self.seen.insert(found.place.to_string()) {
+        if wanted(&found.partition) && self.seen.insert(found.path.to_string()) {
             self.files.push(found);
         }
         Ok(())
     }
 
     /// An input may be one partition of a table, whose format's marks and whose writer's files lie further up.
-    fn add_surroundings(&mut self, mut place: FsPath, wanted: Wanted) -> Result<()> {
+    fn add_surroundings(&mut self, mut path: FsPath, wanted: Wanted) -> Result<()> {
         loop {
-            if !self.folders.contains_key(&place.to_string()) && wanted(&partition_of(place.path(), 0)) {
+            if !self.dirs.contains_key(&path.to_string()) && wanted(&partition_of(path.path(), 0)) {
                 // A table's top directory may be closed to listing, and still answer for a name.
                 let marks = formats::MARKS.iter().chain(&[SUCCESS, staging::TEMPORARY, commits::SPARK_LOG]);
-                let by_name = |_| marks.filter_map(|name| place.join(name).entry().ok()?).collect();
-                let mut hidden = place.list().unwrap_or_else(by_name);
-                formats::refuse_tables(&place, &hidden)?;
+                let by_name = |_| marks.filter_map(|name| path.join(name).entry().ok()?).collect();
+                let mut hidden = path.list().unwrap_or_else(by_name);
+                formats::refuse_tables(&path, &hidden)?;
                 hidden.retain(|entry| is_hidden(&entry.name));
-                let folder = Folder { place: place.clone(), depth: 0, hidden, is_input: false };
-                self.folders.insert(place.to_string(), folder);
+                let dir = Dir { path: path.clone(), depth: 0, hidden, is_input: false };
+                self.dirs.insert(path.to_string(), dir);
             }
-            let is_in_table = is_partition_folder(place.name()) || formats::is_inner_folder(place.name());
-            match place.parent() {
-                Some(parent) if is_in_table => place = parent,
+            let is_in_table = is_partition_dir(path.name()) || formats::is_inner_dir(path.name());
+            match path.parent() {
+                Some(parent) if is_in_table => path = parent,
                 _ => return Ok(()),
             }
         }
@@ -175,22 +168,22 @@ impl Listing {
 
     /// Takes the digest, and leaves out the files of zero bytes.
     fn finish(&mut self) {
-        for folder in self.folders.values().filter(|folder| folder.is_input) {
-            for Entry { name, is_folder, len, .. } in &folder.hidden {
-                let place = folder.place.join(name);
-                let may_hold_rows = (*is_folder || *len > 0) && !is_bookkeeping(name) && !staging::is_staging(name);
-                let is_named = || self.seen.contains(&place.to_string()) || self.roots.contains(&place.to_string());
+        for dir in self.dirs.values().filter(|dir| dir.is_input) {
+            for Entry { name, is_dir, len, .. } in &dir.hidden {
+                let path = dir.path.join(name);
+                let may_hold_rows = (*is_dir || *len > 0) && !is_bookkeeping(name) && !staging::is_staging(name);
+                let is_named = || self.seen.contains(&path.to_string()) || self.roots.contains(&path.to_string());
                 if may_hold_rows && !is_named() {
-                    self.skipped.push(format!("{place}: its name starts with {}", &name[..1]));
+                    self.skipped.push(format!("{path}: its name starts with {}", &name[..1]));
                 }
             }
         }
-        for Found { place, entry, .. } in &self.files {
-            self.digest.update(format!("{place}\0{}\0{}\0", entry.len, entry.modified).as_bytes());
+        for Found { path, entry, .. } in &self.files {
+            self.digest.update(format!("{path}\0{}\0{}\0", entry.len, entry.modified).as_bytes());
         }
         for empty in self.files.extract_if(.., |found| found.entry.len == 0) {
             self.empty_files += 1;
-            self.skipped.push(format!("{}: it has zero bytes", empty.place));
+            self.skipped.push(format!("{}: it has zero bytes", empty.path));
         }
         if self.skipped.len() > MAX_SKIPPED {
             let more = self.skipped.drain(MAX_SKIPPED..).count();
@@ -201,10 +194,10 @@ impl Listing {
 
 impl Found {
     /// `depth` is how far below the input's own path the file lies.
-    fn new(place: FsPath, entry: Entry, depth: usize) -> Self {
-        let (path, above) = (place.path(), depth.saturating_sub(1));
-        let start = path.rmatch_indices('/').nth(above).map_or(0, |(at, _)| at + 1);
-        Self { relative: path[start..].into(), partition: partition_of(folder_of(path), above), place, entry }
+    fn new(path: FsPath, entry: Entry, depth: usize) -> Self {
+        let (text, above) = (path.path(), depth.saturating_sub(1));
+        let start = text.rmatch_indices('/').nth(above).map_or(0, |(at, _)| at + 1);
+        Self { relative: text[start..].into(), partition: partition_of(dir_of(text), above), path, entry }
     }
 }
 
@@ -216,20 +209,20 @@ pub(super) fn peek<T>(
     progress: &dyn Progress,
     read: impl Fn(Found) -> Result<Option<T>>,
 ) -> Result<Option<T>> {
-    let roots = inputs.iter().filter_map(|input| expand(storage.place(input).ok()?).ok());
+    let roots = inputs.iter().filter_map(|input| expand(storage.path(input).ok()?).ok());
     let mut pending: Vec<_> = roots.flatten().rev().collect();
-    let mut failed_folder = None;
-    while let Some((place, entry, depth)) = pending.pop() {
+    let mut failed_dir = None;
+    while let Some((path, entry, depth)) = pending.pop() {
         progress.check_interrupt()?;
-        let folder = Some(folder_of(place.path()).to_owned());
-        if entry.is_folder && depth <= MAX_DEPTH {
-            let visible = place.list().unwrap_or_default().into_iter().filter(|entry| !is_hidden(&entry.name));
-            pending.extend(visible.rev().map(|entry| (place.join(&entry.name), entry, depth + 1)));
-        } else if !entry.is_folder && entry.len > 0 && folder != failed_folder {
-            match read(Found::new(place, entry, depth)) {
+        let dir = Some(dir_of(path.path()).to_owned());
+        if entry.is_dir && depth <= MAX_DEPTH {
+            let visible = path.list().unwrap_or_default().into_iter().filter(|entry| !is_hidden(&entry.name));
+            pending.extend(visible.rev().map(|entry| (path.join(&entry.name), entry, depth + 1)));
+        } else if !entry.is_dir && entry.len > 0 && dir != failed_dir {
+            match read(Found::new(path, entry, depth)) {
                 Ok(None) => {}
                 Ok(found) => return Ok(found),
-                Err(_) => failed_folder = folder,
+                Err(_) => failed_dir = dir,
             }
         }
     }
@@ -238,24 +231,22 @@ pub(super) fn peek<T>(
 
 /// What a path stands for: itself if it exists, else what its `*`, `?`, `[...]` and `{a,b}` match.
 /// Each comes with its depth below the last directory that is spelled out.
-fn expand(place: FsPath) -> Result<Vec<(FsPath, Entry, usize)>> {
-    if let Some(entry) = place.entry()? {
-        return Ok(vec![(place, entry, 0)]);
+fn expand(path: FsPath) -> Result<Vec<(FsPath, Entry, usize)>> {
+    if let Some(entry) = path.entry()? {
+        return Ok(vec![(path, entry, 0)]);
     }
-    let Some(parent) = place.parent().filter(|_| place.path().contains(['*', '?', '[', '{'])) else {
+    let Some(parent) = path.parent().filter(|_| path.path().contains(['*', '?', '[', '{'])) else {
         return Ok(Vec::new());
     };
     let pattern =
-        GlobBuilder::new(place.name()).build().map_err(|cause| Error::setting(&place, cause))?.compile_matcher();
+        GlobBuilder::new(path.name()).build().map_err(|cause| Error::setting(&path, cause))?.compile_matcher();
     let mut matches = Vec::new();
-    for (folder, _, depth) in expand(parent)?.into_iter().filter(|(_, entry, _)| entry.is_folder) {
+    for (dir, _, depth) in expand(parent)?.into_iter().filter(|(_, entry, _)| entry.is_dir) {
         let is_match = |entry: &Entry| {
-            entry.name == place.name()
+            entry.name == path.name()
                 || (!is_hidden(&entry.name) && pattern.is_match(entry.name.trim_end_matches(COPYING)))
         };
-        matches.extend(
-            folder.list()?.into_iter().filter(is_match).map(|entry| (folder.join(&entry.name), entry, depth + 1)),
-        );
+        matches.extend(dir.list()?.into_iter().filter(is_match).map(|entry| (dir.join(&entry.name), entry, depth + 1)));
     }
     Ok(matches)
 }

@@ -20,4 +20,4 @@ pub use convert::Calendar;
 pub use dataset::{Dataset, DatasetColumn, DatasetFile, ScanOptions};
 
 pub(crate) use filter::Filter;
-pub(crate) use reader::{Batch, PLACES, Reader, Sampling};
+pub(crate) use reader::{Batch, Reader, SAMPLE_STARTS, Sampling};

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, StructArray};
 use arrow_schema::DataType;
 
-use super::convert::{Converter, Form, Stored};
+use super::convert::{Converter, Form, StoredType};
 use super::footer::VALUE_WEIGHT;
 use super::guard::Decoded;
 use crate::value::{Column, ColumnType, RowFaults, json, put_text};
@@ -38,18 +38,23 @@ fn rows_of(array: &dyn Array) -> Column {
 }
 
 impl Converter<'_> {
-    pub(super) fn nested_to_json(&self, array: &ArrayRef, stored: &Stored, faults: &mut RowFaults) -> Decoded<Column> {
+    pub(super) fn nested_to_json(
+        &self,
+        array: &ArrayRef,
+        stored: &StoredType,
+        faults: &mut RowFaults,
+    ) -> Decoded<Column> {
         match array.as_list_opt() {
             Some(list) => self.list_to_json(list, stored, faults),
             None => self.struct_to_json(array.as_struct(), stored, faults),
         }
     }
 
-    fn children(&self, arrays: &[ArrayRef], stored: &Stored, faults: &mut RowFaults) -> Decoded<Vec<Column>> {
+    fn children(&self, arrays: &[ArrayRef], stored: &StoredType, faults: &mut RowFaults) -> Decoded<Vec<Column>> {
         arrays.iter().zip(&stored.children).map(|(array, stored)| self.as_stored(array, stored, faults)).collect()
     }
 
-    fn struct_to_json(&self, array: &StructArray, stored: &Stored, faults: &mut RowFaults) -> Decoded<Column> {
+    fn struct_to_json(&self, array: &StructArray, stored: &StoredType, faults: &mut RowFaults) -> Decoded<Column> {
         let (rows, mut inner_faults) = (rows_of(array), RowFaults::default());
         let fields = self.children(array.columns(), stored, &mut inner_faults)?;
         let labels: Vec<String> = array.fields().iter().map(|field| json::label(field.name())).collect();
@@ -60,7 +65,7 @@ impl Converter<'_> {
     }
 
     /// A map too.
-    fn list_to_json(&self, list: &ListArray, stored: &Stored, faults: &mut RowFaults) -> Decoded<Column> {
+    fn list_to_json(&self, list: &ListArray, stored: &StoredType, faults: &mut RowFaults) -> Decoded<Column> {
         // A slice of a list still holds the elements of all rows.
         let offsets = list.value_offsets();
         let position = |offset: i32| (offset - offsets[0]) as usize;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, NullArray};
 
-use super::footer::{Decoder, Footer, MAX_ROW_BYTES, Request};
+use super::footer::{DecodeRequest, Decoder, Footer, MAX_ROW_BYTES};
 use super::guard::{Decoded, Guarded, Undecodable};
 use super::nested::weight;
 use super::times::Clock;
@@ -91,7 +91,7 @@ impl OpenPart {
     }
 
     fn open(&mut self) -> Decoded<Decoder> {
-        let request = Request {
+        let request = DecodeRequest {
             part: self.part,
             columns: &self.file.decoded,
             batch_rows: self.batch_rows,

@@ -24,7 +24,7 @@ use crate::storage::Storage;
 use crate::value::{Column, ColumnType, RowFaults, Zone};
 use crate::{Error, Progress, Result, lock};
 
-pub(crate) const PLACES: usize = 8;
+pub(crate) const SAMPLE_STARTS: usize = 8;
 
 pub(crate) struct Batch<'e> {
     pub file: &'e DatasetFile,
@@ -69,19 +69,19 @@ pub(crate) enum Sampling {
     OneIn(u64),
     /// The first `rows` of the row groups and stripes that hold these rows of the export.
     Heads {
-        places: [u64; PLACES],
+        starts: [u64; SAMPLE_STARTS],
         rows: u64,
     },
 }
 
-enum Task {
+enum ReadTask {
     File(usize),
     Part { file: Arc<OpenFile>, part: usize, first_row: u64 },
     Decode(OpenPart),
 }
 
 struct Queue {
-    unopened: VecDeque<Task>,
+    unopened: VecDeque<ReadTask>,
     idle: Vec<OpenPart>,
     /// Idle parts, and tasks that a thread holds.
     active: usize,
@@ -113,7 +113,7 @@ impl<'e> Reader<'e> {
         Ok(Self {
             file_starts: starts.collect(),
             queue: Mutex::new(Queue {
-                unopened: (0..export.files.len()).map(Task::File).collect(),
+                unopened: (0..export.files.len()).map(ReadTask::File).collect(),
                 idle: Vec::new(),
                 active: 0,
             }),
@@ -145,14 +145,14 @@ impl<'e> Reader<'e> {
             // Ends the task on every path, a panic too, or the other threads would wait for ever.
             let mut guard = TaskGuard { reader: self, unfinished: None };
             let mut part = match task {
-                Task::File(number) => {
+                ReadTask::File(number) => {
                     let parts = self.open_file(number)?;
                     let mut queue = lock(&self.queue);
                     parts.into_iter().rev().for_each(|part| queue.unopened.push_front(part));
                     continue;
                 }
-                Task::Part { file, part, first_row } => self.open_part(file, part, first_row),
-                Task::Decode(part) => part,
+                ReadTask::Part { file, part, first_row } => self.open_part(file, part, first_row),
+                ReadTask::Decode(part) => part,
             };
             let (file, first_row) = (part.file.clone(), part.next_row);
             if let Some(arrays) = file.file.decode(|| part.next())? {
@@ -181,11 +181,11 @@ impl<'e> Reader<'e> {
         outcomes.into_iter().collect()
     }
 
-    fn take_task(&self) -> Option<Task> {
+    fn take_task(&self) -> Option<ReadTask> {
         let mut queue = lock(&self.queue);
         loop {
             if let Some(part) = queue.idle.pop() {
-                return Some(Task::Decode(part));
+                return Some(ReadTask::Decode(part));
             }
             if queue.active < self.max_active
                 && let Some(task) = queue.unopened.pop_front()
@@ -205,16 +205,16 @@ impl<'e> Reader<'e> {
         match self.sampling {
             Sampling::All | Sampling::OneIn(_) => true,
             Sampling::Share { start, end } => first < end && start < first + rows,
-            Sampling::Heads { places, .. } => places.iter().any(|place| (first..first + rows).contains(place)),
+            Sampling::Heads { starts, .. } => starts.iter().any(|start| (first..first + rows).contains(start)),
         }
     }
 
-    fn open_file(&self, number: usize) -> Result<Vec<Task>> {
+    fn open_file(&self, number: usize) -> Result<Vec<ReadTask>> {
         let listed = &self.export.files[number];
         if !self.is_sampled(self.file_starts[number], listed.rows) {
             return Ok(Vec::new());
         }
-        let (file, mut footer) = Footer::read(self.storage.place(&listed.url)?)?;
+        let (file, mut footer) = Footer::read(self.storage.path(&listed.url)?)?;
         let names = column_names(&footer, &self.export.options).ok();
         let is_same = identity(&footer, "")[..16] == listed.identity[..16];
         let Some(names) = names.filter(|_| is_same) else {
@@ -242,7 +242,7 @@ impl<'e> Reader<'e> {
         for (part, &rows) in file.footer.part_rows.iter().enumerate() {
             let deciding_rows = if matches!(self.sampling, Sampling::Share { .. }) { 1 } else { rows };
             if rows > 0 && self.is_sampled(self.file_starts[number] + first_row, deciding_rows) {
-                tasks.push(Task::Part { file: file.clone(), part, first_row });
+                tasks.push(ReadTask::Part { file: file.clone(), part, first_row });
             }
             first_row += rows;
         }
@@ -252,8 +252,8 @@ impl<'e> Reader<'e> {
     fn open_part(&self, file: Arc<OpenFile>, part: usize, first_row: u64) -> OpenPart {
         let stop_row = match self.sampling {
             // The first rows may all fail the predicate, but the one at the place does not.
-            Sampling::Heads { places, rows: wanted } if self.filter.is_some() => {
-                let in_file = places.iter().filter_map(|place| place.checked_sub(self.file_starts[file.number]));
+            Sampling::Heads { starts, rows: wanted } if self.filter.is_some() => {
+                let in_file = starts.iter().filter_map(|start| start.checked_sub(self.file_starts[file.number]));
                 in_file.filter(|row| *row >= first_row).min().unwrap_or(first_row) + wanted
             }
             Sampling::Heads { rows: wanted, .. } => first_row + wanted,

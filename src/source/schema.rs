@@ -40,16 +40,16 @@ pub(super) struct FileFacts {
 }
 
 /// Tells one file from another, and from an older one at the same path.
-pub(super) fn identity(footer: &Footer, place_in_export: &str) -> String {
-    format!("{:016x}{:016x}", footer.digest, xxhash_rust::xxh3::xxh3_64(place_in_export.as_bytes()))
+pub(super) fn identity(footer: &Footer, path_in_export: &str) -> String {
+    format!("{:016x}{:016x}", footer.digest, xxhash_rust::xxh3::xxh3_64(path_in_export.as_bytes()))
 }
 
 impl FileFacts {
     pub fn read(found: &Found, options: &ScanOptions) -> Result<Self> {
-        let (file, footer) = Footer::read(found.place.clone())?;
-        let names = column_names(&footer, options).map_err(|problem| Error::export(&found.place, problem))?;
+        let (file, footer) = Footer::read(found.path.clone())?;
+        let names = column_names(&footer, options).map_err(|problem| Error::export(&found.path, problem))?;
         if names == ACID_COLUMNS {
-            return Err(not_a_plain_table(&found.place, "a Hive ACID table"));
+            return Err(not_a_plain_table(&found.path, "a Hive ACID table"));
         }
         let mut memory = vec![0; names.len()];
         let has_checksums = file.decode(|| {
@@ -67,7 +67,7 @@ impl FileFacts {
             found.partition.iter().map(|(name, value)| format!("{name}={}/", value.as_deref().unwrap_or("")));
         Ok(Self {
             file: DatasetFile {
-                url: found.place.to_string(),
+                url: found.path.to_string(),
                 len: found.entry.len,
                 rows: footer.rows(),
                 partition: found.partition.clone(),

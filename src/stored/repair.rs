@@ -12,25 +12,25 @@ use crate::{Error, EscapedBytes, Result};
 const ATTEMPTS: usize = 3;
 
 /// A row that the table does not show as it should be.
-struct Unmatched {
+struct UnmatchedRow {
     row: RowBuf,
     stored: Option<RowBuf>,
     raw: RawRow,
 }
 
-impl Unmatched {
+impl UnmatchedRow {
     fn rows(&self) -> (Row<'_>, Option<Row<'_>>) {
         (self.row.row(), self.stored.as_ref().map(RowBuf::row))
     }
 }
 
 impl Comparison<'_> {
-    fn unmatched(&self, table: &dyn StoredRows, rows: Vec<RowBuf>) -> Result<Vec<Unmatched>> {
+    fn unmatched(&self, table: &dyn StoredRows, rows: Vec<RowBuf>) -> Result<Vec<UnmatchedRow>> {
         let stored = self.get(table, &rows.iter().map(|row| &*row.key).collect::<Vec<_>>())?;
         let mut left: Vec<_> = rows.into_iter().zip(stored).collect();
         left.retain(|(row, stored)| !self.verdict(row.row(), stored.as_ref().map(RowBuf::row)).is_match());
         let raw = self.get_raw(table, &left.iter().map(|(row, _)| &*row.key).collect::<Vec<_>>())?;
-        Ok(left.into_iter().zip(raw).map(|((row, stored), raw)| Unmatched { row, stored, raw }).collect())
+        Ok(left.into_iter().zip(raw).map(|((row, stored), raw)| UnmatchedRow { row, stored, raw }).collect())
     }
 
     /// A NULL becomes a marker.
@@ -65,7 +65,7 @@ pub(crate) fn fill_in(
         rows.retain(|row| standing.binary_search_by(|key| key.0.cmp(&row.key)).is_err());
     }
     let (lacking, mut mutations) = (comparison.unmatched(table, rows)?, Mutations::default());
-    for (row, stored) in lacking.iter().map(Unmatched::rows) {
+    for (row, stored) in lacking.iter().map(UnmatchedRow::rows) {
         let cells = differing_cells(row, stored).filter(|(_, _, theirs)| theirs.is_none());
         mutations.add(cells.map(|(at, value, _)| comparison.cell(row.key, at, row.timestamp(), value)));
     }

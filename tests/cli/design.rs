@@ -135,8 +135,8 @@ fn key_prints_what_build_stores() {
 #[test]
 fn generated_keys_are_the_same_on_a_retry_and_differ_between_days() {
     let shell = Shell::new();
-    for folder in ["a/dt=1", "copy/dt=1", "a/dt=2"] {
-        shell.parquet(&format!("{folder}/0"), &[("v", ints([7, 7, 7]))]);
+    for dir in ["a/dt=1", "copy/dt=1", "a/dt=2"] {
+        shell.parquet(&format!("{dir}/0"), &[("v", ints([7, 7, 7]))]);
     }
     let keys =
         |input: &str| shell.build(&format!("{input} --rowkey 'row_number()/random_salt(100)/uuid()' --columns v"));

@@ -87,9 +87,9 @@ fn partitions_are_ruled_out_by_the_type_that_the_files_give_them() {
         let columns = [("id", ints([hour.into()])), ("h", array(Int32Array::from(vec![hour])))];
         shell.parquet(&format!("in/h={hour}/0"), &columns);
     };
-    for first_folder in ["mkdir -p in/h=0", "mkdir -p in/h=0; touch in/h=0/0", "mkdir -p in/h=0; echo x >in/h=0/0"] {
+    for first_dir in ["mkdir -p in/h=0", "mkdir -p in/h=0; touch in/h=0/0", "mkdir -p in/h=0; echo x >in/h=0/0"] {
         let shell = Shell::new();
-        shell.run(first_folder).ok();
+        shell.run(first_dir).ok();
         stored(&shell, 10);
         assert_matches(&shell, "h > '9'", "", &[10]);
     }

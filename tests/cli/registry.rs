@@ -69,7 +69,7 @@ fn a_partition_enters_whole_or_not_at_all_when_the_build_is_killed() {
 }
 
 #[test]
-fn a_registry_of_every_released_version_opens_and_no_other_folder_does() {
+fn a_registry_of_every_released_version_opens_and_no_other_dir_does() {
     let shell = Shell::new();
     shell.run(r#"cp -r "$FIXTURES/registry-v1" keys"#).ok();
     shell.refuses(

@@ -13,7 +13,7 @@ fn one_row(shell: &Shell, name: &str, id: i64) {
 }
 
 #[test]
-fn a_warehouse_folder_gives_its_data_files_and_partitions() {
+fn a_warehouse_dir_gives_its_data_files_and_partitions() {
     let shell = Shell::new();
     one_row(&shell, "t/dt=2024-01-15/City=a%2Fb/000000_0", 1);
     shell.orc("t/dt=2024-01-15/City=__HIVE_DEFAULT_PARTITION__/HIVE_UNION_SUBDIR_1/x.parquet", &[("ID", ints([2]))]);
@@ -111,7 +111,7 @@ fn an_export_that_changes_while_it_is_read_is_refused() {
         )
         .unwrap();
         let job = spec.resolve(&storage, &Target::default(), &Silent).unwrap();
-        let out = storage.place(&shell.path("out")).unwrap();
+        let out = storage.path(&shell.path("out")).unwrap();
         let error = build(&job, &out, &storage, &Resources::of(&spec).unwrap(), &Meddler(&shell, changed)).unwrap_err();
         assert!(error.fault() == Fault::Data && error.to_string().contains("changed since the job started"), "{error}");
         assert_eq!(shell.list(""), ["in"]);

@@ -10,11 +10,11 @@ use crate::support::*;
 fn no_flipped_bit_in_a_manifest_a_receipt_or_a_tasks_result_goes_unnoticed() {
     let (shell, mut random) = (Shell::new(), fastrand::Rng::with_seed(1));
     shell.run(r#"cp -r "$FIXTURES/work-v2" work; cp -r "$FIXTURES/build-v2" build; cp -r "$FIXTURES/shards-v2" .out.shards"#).ok();
-    let place = |name: &str| Storage::default().place(&shell.path(name)).unwrap();
+    let path = |name: &str| Storage::default().path(&shell.path(name)).unwrap();
     let receipt = "work/ledger.orders/2024-01-17.json";
     let readers: [(&str, usize, &dyn Fn() -> bool); 3] = [
-        ("build/manifest.json", 300, &|| Manifest::read(&place("build")).is_ok()),
-        (receipt, 300, &|| Receipt::read(&place(receipt)).is_ok()),
+        ("build/manifest.json", 300, &|| Manifest::read(&path("build")).is_ok()),
+        (receipt, 300, &|| Receipt::read(&path(receipt)).is_ok()),
         (".out.shards/sort-0.json", 30, &|| {
             shell.run("rm -f .out.shards/merge-0.json; hfilegen shard work out merge-0").code == 0
         }),

@@ -121,21 +121,21 @@ fn only_the_missing_rows_and_families_of_many_are_written() {
     for command in ["load", "put"] {
         let (shell, table) = (CLUSTER.shell(), &format!("sparse_{command}"));
         CLUSTER.ask(&["create", table, "DecimalStringSplit:3", "a", "b"]);
-        let export = |folder: &str, step: usize| {
+        let export = |dir: &str, step: usize| {
             let ids: Vec<String> = (0..30_000).step_by(step).map(|id| format!("{:08}", id * 3333)).collect();
             let sparse = ids.iter().map(|id| if id.ends_with('3') { "NULL" } else { id });
-            shell.parquet(&format!("{folder}/0"), &[("id", texts(&ids)), ("w", texts(sparse))]);
+            shell.parquet(&format!("{dir}/0"), &[("id", texts(&ids)), ("w", texts(sparse))]);
         };
-        let load = |folder: &str, families: &str, time: i64| {
+        let load = |dir: &str, families: &str, time: i64| {
             shell.write(
                 "job.toml",
                 format!("[table]\nname = '{table}'\nrowkey = '${{id}}'\nmax_file_size = '64KiB'\n{families}"),
             );
             let staging = if command == "load" { "--staging $HOME_URL/bulk" } else { "" };
-            shell.run(&format!("rm -rf out; hfilegen build {folder} --job job.toml --timestamp {time} --out out")).ok();
+            shell.run(&format!("rm -rf out; hfilegen build {dir} --job job.toml --timestamp {time} --out out")).ok();
             shell.run(&format!("hfilegen {command} out --cluster $CONF {staging}")).ok();
         };
-        [("third", 3), ("half", 2), ("all", 1)].into_iter().for_each(|(folder, step)| export(folder, step));
+        [("third", 3), ("half", 2), ("all", 1)].into_iter().for_each(|(dir, step)| export(dir, step));
         let (first, both) = ("families.a.columns = ['id']", "families.a.columns = ['id']\nfamilies.b.columns = ['w']");
         load("third", both, 1);
         load("half", first, 2);

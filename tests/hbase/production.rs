@@ -68,7 +68,7 @@ fn a_missing_or_disabled_table_is_a_refusal_and_no_outage() {
 }
 
 #[test]
-fn a_staging_folder_that_is_closed_to_us_stops_every_cluster() {
+fn a_staging_dir_that_is_closed_to_us_stops_every_cluster() {
     let shell = built_for("closed_staging", "d", 3);
     STANDBY.ask(&["create", "closed_staging", "", "d"]);
     let standby = format!("--cluster {} --staging {}/user/bob/bulk", STANDBY.conf, STANDBY.hdfs);

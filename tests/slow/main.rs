@@ -18,7 +18,7 @@ fn kerberos_at_every_protection_level_from_a_ticket_cache_and_a_keytab() {
     for protection in ["authentication", "integrity", "privacy"] {
         let cluster = Cluster::start("kerberos", &[&format!("kerberos={protection}")]);
         cluster.ask(&["grant", "alice"]);
-        let kdc = format!("{}/kdc", cluster.folder);
+        let kdc = format!("{}/kdc", cluster.dir);
         let shell = cluster.shell().with("KRB5_CONFIG", &format!("{kdc}/krb5.conf")).with("KRB5CCNAME", "FILE:tickets");
         shell.run("hfilegen get --cluster $CONF --key x").fails(3, &["Kerberos login failed", "kinit"]);
         load_a_new_table(&shell, &cluster, "by_keytab", &format!("--keytab {kdc}/alice.keytab --principal alice"));

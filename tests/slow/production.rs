@@ -159,10 +159,10 @@ fn a_throttle_below_the_size_of_a_batch_is_met() {
 #[test]
 fn each_named_peer_is_loaded_once_and_no_other_is_touched_in_silence() {
     let sources = Shell::new();
-    let folder = format!("hbase.replication.conf.dir={}", sources.path(""));
+    let dir = format!("hbase.replication.conf.dir={}", sources.path(""));
     let start = |name: &str| {
         let id = format!("hbase.replication.cluster.id={name}");
-        Cluster::start(name, &["hbase.replication.bulkload.enabled=true", &id, &folder])
+        Cluster::start(name, &["hbase.replication.bulkload.enabled=true", &id, &dir])
     };
     let (source, peer) = (start("source"), start("peer"));
     // The peer fetches files from the source's HDFS with this config.

@@ -14,17 +14,17 @@ pub struct Java {
 }
 
 /// Emptied first, and left afterwards for whoever needs the logs.
-fn fresh_folder(name: &str) -> String {
-    let folder = format!("{}/java-{name}", env!("CARGO_TARGET_TMPDIR"));
-    let _ = fs::remove_dir_all(&folder);
-    fs::create_dir_all(&folder).unwrap();
-    folder
+fn fresh_dir(name: &str) -> String {
+    let dir = format!("{}/java-{name}", env!("CARGO_TARGET_TMPDIR"));
+    let _ = fs::remove_dir_all(&dir);
+    fs::create_dir_all(&dir).unwrap();
+    dir
 }
 
 impl Java {
     /// Gives the lines that it printed before it was ready.
-    fn start(folder: &str, arguments: &[&str], variables: &[(&str, &str)]) -> (Self, Vec<String>) {
-        let log = format!("{folder}/log");
+    fn start(dir: &str, arguments: &[&str], variables: &[(&str, &str)]) -> (Self, Vec<String>) {
+        let log = format!("{dir}/log");
         let mut command = Command::new(format!("{ROOT}/tests/minihbase/minihbase.sh"));
         command.args(arguments).envs(variables.iter().copied()).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
@@ -36,7 +36,7 @@ impl Java {
 
     /// HBase's own reader and writer.
     pub fn judge(name: &str, options: &[&str]) -> Self {
-        Self::start(&fresh_folder(name), &[&["java", "-XX:TieredStopAtLevel=1", "HFileJudge"], options].concat(), &[]).0
+        Self::start(&fresh_dir(name), &[&["java", "-XX:TieredStopAtLevel=1", "HFileJudge"], options].concat(), &[]).0
     }
 
     fn answer(&self, answers: &mut impl BufRead) -> Result<Vec<String>, String> {
@@ -91,7 +91,7 @@ pub fn await_that(what: &str, mut is_so: impl FnMut() -> bool) {
 
 pub struct Cluster {
     java: Java,
-    pub folder: String,
+    pub dir: String,
     pub conf: String,
     /// Such as `hdfs://localhost:40123`.
     pub hdfs: String,
@@ -117,10 +117,9 @@ impl Cluster {
 
     /// An empty version is the default one.
     pub fn of_version(version: &str, name: &str, options: &[&str]) -> Self {
-        let folder = fresh_folder(name);
-        let (java, greeting) =
-            Java::start(&folder, &[&["run", &folder], options].concat(), &[("HBASE_VERSION", version)]);
-        Self { java, conf: format!("{folder}/conf"), hdfs: greeting[0].clone(), folder, version: version.into() }
+        let dir = fresh_dir(name);
+        let (java, greeting) = Java::start(&dir, &[&["run", &dir], options].concat(), &[("HBASE_VERSION", version)]);
+        Self { java, conf: format!("{dir}/conf"), hdfs: greeting[0].clone(), dir, version: version.into() }
     }
 
     fn site(&self) -> String {
@@ -132,14 +131,14 @@ impl Cluster {
         self.site().split_once(&format!("<name>{name}</name><value>")).unwrap().1.split_once('<').unwrap().0.into()
     }
 
-    /// Writes the clients' config to the shell's `folder`, with some settings changed. An empty value takes one out.
-    pub fn write_conf(&self, shell: &Shell, folder: &str, changes: &[(&str, &str)]) {
+    /// Writes the clients' config to the shell's `dir`, with some settings changed. An empty value takes one out.
+    pub fn write_conf(&self, shell: &Shell, dir: &str, changes: &[(&str, &str)]) {
         let mut site = self.site();
         for (name, value) in changes {
             let property = format!("<property><name>{name}</name><value>{value}</value></property></configuration>");
             site = site.replace(&format!("<name>{name}<"), "<name>unused<").replace("</configuration>", &property);
         }
-        shell.write(&format!("{folder}/hbase-site.xml"), site);
+        shell.write(&format!("{dir}/hbase-site.xml"), site);
     }
 
     /// A shell of the user alice, who is no superuser. `$HOME_URL` is her directory, and `hbase` is HBase's own command.

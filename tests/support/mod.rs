@@ -75,7 +75,7 @@ impl Outcome {
 
 /// A scratch directory in which shell commands run, with `hfilegen` on the path.
 pub struct Shell {
-    folder: tempfile::TempDir,
+    dir: tempfile::TempDir,
     variables: Vec<(String, String)>,
 }
 
@@ -85,7 +85,7 @@ impl Shell {
     pub fn new() -> Self {
         let binary = std::env::var("HFILEGEN_BINARY").unwrap_or(BINARY.into());
         let path = format!("{}:{}", Path::new(&binary).parent().unwrap().display(), std::env::var("PATH").unwrap());
-        let shell = Self { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), variables: Vec::new() };
+        let shell = Self { dir: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), variables: Vec::new() };
         shell
             .with("PATH", &path)
             .with("KEY", LEDGER_KEY)
@@ -100,12 +100,12 @@ impl Shell {
     }
 
     pub fn path(&self, name: &str) -> String {
-        format!("{}/{name}", self.folder.path().display())
+        format!("{}/{name}", self.dir.path().display())
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new("bash");
-        command.args(["-e", "-o", "pipefail", "-c", line]).current_dir(self.folder.path());
+        command.args(["-e", "-o", "pipefail", "-c", line]).current_dir(self.dir.path());
         // Only what a test names may be reached.
         for name in
             ["HADOOP_CONF_DIR", "HADOOP_HOME", "HBASE_CONF_DIR", "HADOOP_USER_NAME", "HADOOP_TOKEN_FILE_LOCATION"]
@@ -157,8 +157,8 @@ impl Shell {
 
     /// The lines of `inspect --cells`.
     #[track_caller]
-    pub fn cells(&self, folder: &str) -> Vec<String> {
-        self.run(&format!("hfilegen inspect --cells {folder}")).ok().lines()
+    pub fn cells(&self, dir: &str) -> Vec<String> {
+        self.run(&format!("hfilegen inspect --cells {dir}")).ok().lines()
     }
 
     /// Builds into a fresh `out`, and gives each cell as `row family:qualifier=value`.
@@ -181,8 +181,8 @@ impl Shell {
         outcome
     }
 
-    pub fn manifest(&self, folder: &str) -> Value {
-        self.read(&format!("{folder}/manifest.json")).parse().unwrap()
+    pub fn manifest(&self, dir: &str) -> Value {
+        self.read(&format!("{dir}/manifest.json")).parse().unwrap()
     }
 
     /// Writes a manifest or a receipt as a faulty program would have: with a checksum that fits, if its version has one.
@@ -230,16 +230,16 @@ pub fn assert_same_lines(found: &[String], expected: &[String], what: &str) {
     assert!(!expected.is_empty(), "{what}: there is nothing to compare");
 }
 
-/// `folder` is what `scripts/make_type_fixtures.py` makes.
-pub fn assert_equals_sparks(shell: &Shell, folder: &str) {
+/// `dir` is what `scripts/make_type_fixtures.py` makes.
+pub fn assert_equals_sparks(shell: &Shell, dir: &str) {
     let expected = |name: &str| {
-        fs::read_to_string(format!("{folder}/{name}")).unwrap().lines().map(Into::into).collect::<Vec<String>>()
+        fs::read_to_string(format!("{dir}/{name}")).unwrap().lines().map(Into::into).collect::<Vec<String>>()
     };
     for name in ["parquet", "orc", "legacy_int96", "legacy_int64"] {
-        let source = format!("'{folder}/{name}' --time-zone Asia/Shanghai --type 'c_char=char(6)'");
+        let source = format!("'{dir}/{name}' --time-zone Asia/Shanghai --type 'c_char=char(6)'");
         assert_same_lines(&shell.build(&format!("{source} --rowkey '${{id}}'")), &expected("cells.txt"), name);
         assert_same_lines(
-            &shell.build(&format!("{source} --job '{folder}/functions.toml'")),
+            &shell.build(&format!("{source} --job '{dir}/functions.toml'")),
             &expected("functions.txt"),
             name,
         );

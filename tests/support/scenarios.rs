@@ -70,9 +70,9 @@ pub fn verify_finds_and_repairs_each_fault(primary: &Cluster, standby: &Cluster,
     };
     let finds = |flags: &str, expected: &[String]| {
         let result = verify(&format!("{flags} --repair --overwrite")).ok().json();
-        let places = result["places"].as_array().unwrap().iter().enumerate();
+        let targets = result["places"].as_array().unwrap().iter().enumerate();
         let tables =
-            places.flat_map(|(at, place)| place["tables"].as_array().unwrap().iter().map(move |table| (at, table)));
+            targets.flat_map(|(at, target)| target["tables"].as_array().unwrap().iter().map(move |table| (at, table)));
         let found = tables.flat_map(|(at, table)| {
             table["first_differences"]
                 .as_array()

@@ -39,7 +39,7 @@ impl Destination<'_> {
         let Some(staging) = self.usable_staging(build)? else { return Ok(()) };
         check_staging(staging)?;
         let probe = staging.join(probe);
-        staging.create_folder()?;
+        staging.create_dir()?;
         probe.remove()?;
         let written = probe.write_all(b"\n");
         written.and(probe.remove())
@@ -48,9 +48,9 @@ impl Destination<'_> {
 
 /// Fails if HDFS would refuse our files in this directory, which need not exist yet. Nothing is written.
 pub(super) fn check_staging(staging: &FsPath) -> Result<()> {
-    for folder in staging.ancestors() {
-        if folder.entry()?.is_some() {
-            return folder.check_writable().map_err(|error| match &error {
+    for dir in staging.ancestors() {
+        if dir.entry()?.is_some() {
+            return dir.check_writable().map_err(|error| match &error {
                 Error::Io { cause, .. } if cause.kind() == ErrorKind::PermissionDenied => {
                     Error::setting("--staging", error)
                 }

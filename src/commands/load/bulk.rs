@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use hfilegen_base::Backoff;
 
-use self::handover::{Handover, with_closed_folders};
+use self::handover::{Handover, with_closed_dirs};
 use super::check::Checked;
 use super::{ClusterState, Load};
 use crate::artifact::{FileManifest, Manifest};
@@ -15,11 +15,11 @@ use crate::hbase::{BulkLoad, Cluster, Loaded, TableClient};
 
 use crate::regions::{KeyRange, region_of};
 use crate::storage::FsPath;
-use crate::upload::{hidden_folder, upload_some};
+use crate::upload::{hidden_dir, upload_some};
 use crate::{EscapedBytes, Result, Unit, in_parallel};
 
 /// In a staged copy: re-cut files, and the tokens of loads in progress. HBase's own loader skips it.
-pub(super) const WORK_FOLDER: &str = ".loading";
+pub(super) const WORK_DIR: &str = ".loading";
 /// How long rounds may go on without a single file being loaded.
 const PATIENCE: Duration = Duration::from_secs(300);
 /// A region that is closing, for a move or a split, also refuses without a reason.
@@ -31,7 +31,7 @@ pub(super) struct Pending {
     pub family: usize,
     pub file: FileManifest,
     /// The table's directory in which it lies.
-    pub folder: FsPath,
+    pub dir: FsPath,
     /// Whether that is the build's own, whose files must stay.
     pub is_original: bool,
     pub has_rows_to_leave_out: bool,
@@ -39,37 +39,37 @@ pub(super) struct Pending {
 }
 
 /// `cluster` is its id, or in a directory that hfilegen 0.2 made, its address.
-fn token_folder(staging: &FsPath, table: &TableClient, cluster: &str) -> FsPath {
-    let name = format!("{}.{:016x}", table.name.folder(), xxhash_rust::xxh3::xxh3_64(cluster.as_bytes()));
-    staging.join(WORK_FOLDER).join(&name)
+fn token_dir(staging: &FsPath, table: &TableClient, cluster: &str) -> FsPath {
+    let name = format!("{}.{:016x}", table.name.dir(), xxhash_rust::xxh3::xxh3_64(cluster.as_bytes()));
+    staging.join(WORK_DIR).join(&name)
 }
 
 /// A load that was killed has left a directory in HBase's staging area, where its files are open to all.
 /// They can be deleted, since the build still has them.
 pub(super) fn end_earlier_loads(table: &TableClient, staging: &FsPath) -> Result<()> {
     for cluster in [table.cluster.id()?, &table.cluster.address()] {
-        let folder = token_folder(staging, table, cluster);
-        if folder.entry()?.is_none() {
+        let dir = token_dir(staging, table, cluster);
+        if dir.entry()?.is_none() {
             continue;
         }
-        for entry in folder.list()? {
+        for entry in dir.list()? {
             let token = percent_encoding::percent_decode_str(&entry.name).decode_utf8_lossy();
             table.resume_bulk_load(token.into()).clean_up()?;
         }
-        folder.remove()?;
+        dir.remove()?;
     }
     Ok(())
 }
 
-pub(super) fn remove_work_folder(staging: &FsPath) -> Result<()> {
-    staging.join(WORK_FOLDER).remove()
+pub(super) fn remove_work_dir(staging: &FsPath) -> Result<()> {
+    staging.join(WORK_DIR).remove()
 }
 
 /// Removes the copy of a build that a load made at `url`, as far as it got. Only the manifest's tables matter.
 pub(crate) fn remove_staged(cluster: &Cluster, manifest: &Manifest, url: &str) -> Result<()> {
-    let staged = cluster.storage.place(url)?;
+    let staged = cluster.storage.path(url)?;
     manifest.tables.iter().try_for_each(|table| end_earlier_loads(&cluster.table(&table.name), &staged))?;
-    hidden_folder(&staged, staged.name()).remove()?;
+    hidden_dir(&staged, staged.name()).remove()?;
     staged.remove()
 }
 
@@ -109,18 +109,18 @@ impl Load<'_> {
         for (family, files) in built.families.iter().enumerate() {
             for file in files.files.iter().filter(|file| checked.needed.contains(&file.name)) {
                 let has_rows_to_leave_out = checked.has_rows_to_leave_out(file);
-                let staged = staging.map(|staging| staging.join(&built.name.folder()));
+                let staged = staging.map(|staging| staging.join(&built.name.dir()));
                 let is_staged = staged
                     .as_ref()
-                    .map(|folder| folder.join(&files.name).join(&file.name).entry())
+                    .map(|dir| dir.join(&files.name).join(&file.name).entry())
                     .transpose()?
                     .flatten()
                     .is_some();
-                let folder = staged.filter(|_| is_staged).unwrap_or_else(|| self.build.join(&built.name.folder()));
+                let dir = staged.filter(|_| is_staged).unwrap_or_else(|| self.build.join(&built.name.dir()));
                 pending.push(Pending {
                     family,
                     file: file.clone(),
-                    folder,
+                    dir,
                     is_original: !is_staged,
                     has_rows_to_leave_out,
                     refused_since: None,
@@ -138,8 +138,8 @@ impl Load<'_> {
         end_earlier_loads(table, &work)?;
         let mut bulk = table.prepare_bulk_load()?;
         let token = percent_encoding::utf8_percent_encode(&bulk.token, percent_encoding::NON_ALPHANUMERIC).to_string();
-        let tokens = token_folder(&work, table, table.cluster.id()?);
-        tokens.join(&token).create_folder()?;
+        let tokens = token_dir(&work, table, table.cluster.id()?);
+        tokens.join(&token).create_dir()?;
         let handover = Handover::find(table.cluster, &bulk.token, &tokens.join(&token))?;
         let delegation = work.delegation_token()?;
         delegation.iter().for_each(|token| bulk.delegate(token));
@@ -235,25 +235,25 @@ impl Rounds<'_> {
         &self.load.manifest.tables[self.number].families[item.family].name
     }
 
-    pub fn place(&self, item: &Pending) -> FsPath {
-        item.folder.join(self.family_name(item)).join(&item.file.name)
+    pub fn path(&self, item: &Pending) -> FsPath {
+        item.dir.join(self.family_name(item)).join(&item.file.name)
     }
 
     /// Gives what is left to do, and why.
     fn load_region(&self, group: &[Pending]) -> Result<(Vec<Pending>, String)> {
         (self.check_lock)()?;
-        let places: Vec<FsPath> = group.iter().map(|item| self.place(item)).collect();
-        let files: Vec<(&str, &FsPath)> = group.iter().map(|item| self.family_name(item)).zip(&places).collect();
+        let paths: Vec<FsPath> = group.iter().map(|item| self.path(item)).collect();
+        let files: Vec<(&str, &FsPath)> = group.iter().map(|item| self.family_name(item)).zip(&paths).collect();
         let first = group.iter().map(|item| &*item.file.first_row).min().unwrap_or_default();
         let last = group.iter().map(|item| &*item.file.last_row).max().unwrap_or_default();
         let copies = !matches!(self.handover, Handover::Move(_)) || group.iter().any(|item| item.is_original);
         let outcome =
-            self.bulk.load((first, last), &files, copies).map_err(|error| with_closed_folders(error, &places[0]))?;
+            self.bulk.load((first, last), &files, copies).map_err(|error| with_closed_dirs(error, &paths[0]))?;
         let is_refused = matches!(outcome, Loaded::Refused);
         let why = match outcome {
             Loaded::Yes => {
-                let mut copied = group.iter().zip(&places).filter(|(item, _)| copies && !item.is_original);
-                copied.try_for_each(|(_, place)| place.remove())?;
+                let mut copied = group.iter().zip(&paths).filter(|(item, _)| copies && !item.is_original);
+                copied.try_for_each(|(_, path)| path.remove())?;
                 self.load.progress.advance(group.iter().map(|item| item.file.bytes).sum());
                 return Ok((Vec::new(), String::new()));
             }
@@ -263,29 +263,29 @@ impl Rounds<'_> {
         };
 
         let mut left = Vec::new();
-        for (item, place) in group.iter().zip(&places) {
+        for (item, path) in group.iter().zip(&paths) {
             let item = Pending {
                 refused_since: is_refused.then(|| item.refused_since.unwrap_or_else(Instant::now)),
                 ..item.clone()
             };
             // A failed call can leave files in HBase's staging directory, and any of them may have been loaded.
-            if let Handover::Move(folder) = &self.handover
+            if let Handover::Move(dir) = &self.handover
                 && !copies
             {
-                if place.entry()?.is_none() {
-                    let _ = folder.join(self.family_name(&item)).join(place.name()).rename_to(place);
+                if path.entry()?.is_none() {
+                    let _ = dir.join(self.family_name(&item)).join(path.name()).rename_to(path);
                 }
                 // The server may have opened it to all. If it is not ours to close, the refusal says more.
-                let _ = place.restrict();
+                let _ = path.restrict();
             }
             if item.refused_since.is_some_and(|since| since.elapsed() > REFUSALS_BORNE_FOR) {
                 let likeliest = self.handover.likeliest_causes();
                 let problem =
-                    format!("HBase refuses {place} and gives no reason; the region server's log has it. {likeliest}");
+                    format!("HBase refuses {path} and gives no reason; the region server's log has it. {likeliest}");
                 return Err(self.table.cluster.error(format_args!("load into {}", self.table.name), problem));
             }
             // Loading a file twice does no harm, so one that is gone is made again from the build.
-            left.extend(if place.entry()?.is_some() { vec![item] } else { self.originals_of(&item) });
+            left.extend(if path.entry()?.is_some() { vec![item] } else { self.originals_of(&item) });
         }
         Ok((left, why))
     }
@@ -293,10 +293,10 @@ impl Rounds<'_> {
     fn originals_of(&self, lost: &Pending) -> Vec<Pending> {
         let built = &self.load.manifest.tables[self.number];
         let span = KeyRange { start: lost.file.first_row.clone(), end: KeyRange::after(&lost.file.last_row) };
-        let folder = self.load.build.join(&built.name.folder());
+        let dir = self.load.build.join(&built.name.dir());
         let original = |file: &FileManifest| Pending {
             file: file.clone(),
-            folder: folder.clone(),
+            dir: dir.clone(),
             is_original: true,
             has_rows_to_leave_out: true,
             ..lost.clone()

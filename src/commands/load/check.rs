@@ -9,7 +9,7 @@ use super::{ClusterState, Load, OnExisting, TableLoad};
 use crate::artifact::FileManifest;
 use crate::regions::KeyRange;
 
-use crate::row::Layout;
+use crate::row::FamilyLayout;
 use crate::storage::JsonLines;
 use crate::stored::Comparison;
 use crate::{Error, EscapedBytes, Result, Unit, in_parallel, lock};
@@ -71,7 +71,7 @@ impl Load<'_> {
             table: &table,
             exists: live.is_some(),
             comparison: Comparison::new(job, number),
-            layouts: Layout::of_table(job, number),
+            layouts: FamilyLayout::of_table(job, number),
             expires: built.families.iter().map(|family| has_ttl(&family.name).is_some()).collect(),
             kept: kept.filter(|kept| !kept.is_empty()),
             checked: &checked,

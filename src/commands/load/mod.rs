@@ -80,7 +80,7 @@ impl<'c> Destination<'c> {
             .iter()
             .find(|(name, _)| *name == cluster.name)
             .and_then(|(_, stated)| stated.staging.as_ref());
-        let staging = url.map(|url| cluster.storage.place(&spec.expand("clusters.staging", url)?)).transpose()?;
+        let staging = url.map(|url| cluster.storage.path(&spec.expand("clusters.staging", url)?)).transpose()?;
         Ok(Self { cluster, staging })
     }
 }
@@ -298,6 +298,6 @@ impl Load<'_> {
             }
             self.post_check(&table, number, checked)?;
         }
-        state.staging.as_ref().map_or(Ok(()), bulk::remove_work_folder)
+        state.staging.as_ref().map_or(Ok(()), bulk::remove_work_dir)
     }
 }

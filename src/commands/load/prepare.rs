@@ -11,8 +11,8 @@ use crate::storage::FsPath;
 use crate::{Error, Result, Unit, in_parallel};
 
 /// What a file of the build says of itself.
-struct FileFacts {
-    place: FsPath,
+struct HFileFacts {
+    path: FsPath,
     table: usize,
     family: usize,
     earliest_put: Option<i64>,
@@ -74,9 +74,9 @@ impl Load<'_> {
             |(_, file): &(_, &FileManifest)| state.checked.iter().any(|table| table.needed.contains(&file.name));
         let files: Vec<_> = self.manifest.files().filter(is_needed).collect();
         self.progress.begin("checking the files", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
-        let check = |(folder, file): &(String, &FileManifest)| {
+        let check = |(dir, file): &(String, &FileManifest)| {
             self.progress.check_interrupt()?;
-            file.check_digest(&self.build.join(folder).join(&file.name))?;
+            file.check_digest(&self.build.join(dir).join(&file.name))?;
             self.progress.advance(file.bytes);
             Ok(())
         };
@@ -84,24 +84,24 @@ impl Load<'_> {
     }
 
     /// Every later step finds a row's file by the manifest's key ranges, so each is compared with its file here.
-    fn read_file_facts(&self) -> Result<Vec<FileFacts>> {
+    fn read_file_facts(&self) -> Result<Vec<HFileFacts>> {
         let mut files = Vec::new();
         for (table, built) in self.manifest.tables.iter().enumerate() {
             for (family, listed) in built.families.iter().enumerate() {
-                let folder = self.build.join(&built.name.folder()).join(&listed.name);
-                files.extend(listed.files.iter().map(|file| (table, family, folder.join(&file.name), file)));
+                let dir = self.build.join(&built.name.dir()).join(&listed.name);
+                files.extend(listed.files.iter().map(|file| (table, family, dir.join(&file.name), file)));
             }
         }
-        in_parallel(&files, 8, |&(table, family, ref place, file)| {
-            let reader = open_hfile(place)?;
+        in_parallel(&files, 8, |&(table, family, ref path, file)| {
+            let reader = open_hfile(path)?;
             if !file.describes(&reader) {
-                let problem = format!("{place} has other rows than the manifest says. Build again");
+                let problem = format!("{path} has other rows than the manifest says. Build again");
                 return Err(Error::damaged(self.build, problem));
             }
             let info = reader.file_info();
             let (earliest_put, newest) = (info.earliest_put(), info.time_range().map_or(0, |(_, newest)| newest));
-            Ok(FileFacts {
-                place: place.clone(),
+            Ok(HFileFacts {
+                path: path.clone(),
                 table,
                 family,
                 earliest_put,
@@ -112,7 +112,7 @@ impl Load<'_> {
     }
 
     /// `now` is the cluster's time.
-    fn check_family(&self, file: &FileFacts, live: &LiveTable, state: &ClusterState, now: i64) -> Result<()> {
+    fn check_family(&self, file: &HFileFacts, live: &LiveTable, state: &ClusterState, now: i64) -> Result<()> {
         let (table, by_puts) = (&self.manifest.tables[file.table], self.options.method == Method::Puts);
         let family = &table.families[file.family].name;
         let ttl = live.family(&table.name, family, by_puts)?.settings.ttl;
@@ -121,7 +121,7 @@ impl Load<'_> {
                 "it has cells older than the TTL of `{family}` on {}, which would be gone at once",
                 state.cluster.name
             );
-            return Err(Error::export(&file.place, problem));
+            return Err(Error::export(&file.path, problem));
         }
         let wanted = zstd_framing(state.cluster).filter(|_| !by_puts);
         let wanted =

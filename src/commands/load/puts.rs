@@ -8,7 +8,7 @@ use super::check::Checked;
 use super::{ClusterState, Load, Method, OnExisting};
 use crate::hbase::{Mutations, TableClient};
 use crate::regions::KeyRange;
-use crate::row::{Layout, RowBuf, RowStream};
+use crate::row::{FamilyLayout, RowBuf, RowStream};
 use crate::stored::{Comparison, Verdict, overwrite};
 use crate::{Error, Result, Unit, in_parallel};
 
@@ -32,7 +32,7 @@ impl Load<'_> {
         checked: &mut Checked,
         check_lock: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<()> {
-        let (built, layouts) = (&self.manifest.tables[number], Layout::of_table(&self.manifest.job, number));
+        let (built, layouts) = (&self.manifest.tables[number], FamilyLayout::of_table(&self.manifest.job, number));
         self.progress.begin(&format!("putting into {}", table.name), built.rows.written, Unit::Rows);
         let (written, width) = (AtomicU64::new(0), table.regions_across_servers()?.1);
         in_parallel(&checked.ranges, 2 * width, |range| {

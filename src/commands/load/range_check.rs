@@ -9,7 +9,7 @@ use super::check::Checked;
 use super::{Load, OnExisting};
 use crate::hbase::{REPLY_BYTES, TableClient};
 use crate::regions::KeyRange;
-use crate::row::{Layout, Row, RowBuf, RowStream};
+use crate::row::{FamilyLayout, Row, RowBuf, RowStream};
 use crate::storage::JsonLines;
 use crate::stored::{Comparison, Lookup, RawRow, Verdict, needs_restamp};
 use crate::{Error, EscapedBytes, Result, lock};
@@ -19,7 +19,7 @@ const MAX_CONFLICTS: usize = 5_000_000;
 const CONFLICTS_SHOWN: usize = 5;
 
 /// How the table stands to one row of the build.
-enum State {
+enum RowState {
     Absent,
     /// It has the row's values. `is_older` if under an older timestamp.
     Present {
@@ -42,7 +42,7 @@ pub(super) struct RangeCheck<'a> {
     pub table: &'a TableClient<'a>,
     pub exists: bool,
     pub comparison: Comparison<'a>,
-    pub layouts: Vec<Layout<'a>>,
+    pub layouts: Vec<FamilyLayout<'a>>,
     /// For each family, whether it has a TTL.
     pub expires: Vec<bool>,
     /// For an index, the rows of its table that will be left out.
@@ -68,7 +68,8 @@ impl RangeCheck<'_> {
             (self.load.rows(self.number, range), Lookup::new(self.table, &self.comparison, REPLY_BYTES));
         let mut expects_absent = true;
         while let Some(batch) = rows.next_batch()? {
-            let mut states: Vec<State> = batch.iter().map(|&row| self.state(row, None, &RawRow::default())).collect();
+            let mut states: Vec<RowState> =
+                batch.iter().map(|&row| self.state(row, None, &RawRow::default())).collect();
             if !is_empty {
                 self.look_up(&batch, &mut states, &mut lookup, &mut expects_absent)?;
             }
@@ -83,7 +84,7 @@ impl RangeCheck<'_> {
     fn look_up(
         &self,
         batch: &[Row],
-        states: &mut [State],
+        states: &mut [RowState],
         lookup: &mut Lookup,
         expects_absent: &mut bool,
     ) -> Result<()> {
@@ -112,51 +113,51 @@ impl RangeCheck<'_> {
             }
             *expects_absent = 2 * states[part.clone()]
                 .iter()
-                .filter(|state| matches!(state, State::Absent | State::OfKeptRow))
+                .filter(|state| matches!(state, RowState::Absent | RowState::OfKeptRow))
                 .count()
                 > part.len();
         }
         Ok(())
     }
 
-    fn state(&self, row: Row, stored: Option<Row>, raw: &RawRow) -> State {
+    fn state(&self, row: Row, stored: Option<Row>, raw: &RawRow) -> RowState {
         let is_of_kept_row =
             self.kept.is_some_and(|kept| self.comparison.pointer(row).is_some_and(|key| kept.contains(key)));
         match self.comparison.verdict(row, stored) {
-            Verdict::Equal | Verdict::Same => State::Present {
+            Verdict::Equal | Verdict::Same => RowState::Present {
                 is_older: !is_of_kept_row && stored.is_some_and(|stored| stored.timestamp() < row.timestamp()),
             },
-            _ if is_of_kept_row => State::OfKeptRow,
-            Verdict::Different(cells) => State::Conflict { cells, is_hidden: raw.hides(row, stored) },
+            _ if is_of_kept_row => RowState::OfKeptRow,
+            Verdict::Different(cells) => RowState::Conflict { cells, is_hidden: raw.hides(row, stored) },
             _ if !raw.is_empty() && raw.is_deleted(row, stored) => {
-                State::Conflict { cells: Vec::new(), is_hidden: raw.hides(row, stored) }
+                RowState::Conflict { cells: Vec::new(), is_hidden: raw.hides(row, stored) }
             }
-            Verdict::Incomplete(cells) => State::Incomplete(cells),
-            Verdict::Missing => State::Absent,
+            Verdict::Incomplete(cells) => RowState::Incomplete(cells),
+            Verdict::Missing => RowState::Absent,
         }
     }
 
     /// A row that is there is not written again: an update that is still on its way could lose to the copy, and a Delete
     /// of the newest version would uncover it. Only under a TTL is the newer timestamp the point of the load.
-    fn writes(&self, state: &State, family: usize) -> bool {
+    fn writes(&self, state: &RowState, family: usize) -> bool {
         match state {
-            State::Absent => true,
-            State::Present { is_older } => *is_older && self.expires[family],
-            State::Incomplete(cells) => {
+            RowState::Absent => true,
+            RowState::Present { is_older } => *is_older && self.expires[family],
+            RowState::Incomplete(cells) => {
                 cells.iter().any(|&at| self.comparison.cells[at].0.name == self.layouts[family].family)
             }
-            State::Conflict { .. } => self.overwrites(state),
-            State::OfKeptRow => false,
+            RowState::Conflict { .. } => self.overwrites(state),
+            RowState::OfKeptRow => false,
         }
     }
 
-    fn overwrites(&self, state: &State) -> bool {
+    fn overwrites(&self, state: &RowState) -> bool {
         let options = self.load.options;
         options.on_existing == OnExisting::Overwrite
-            && matches!(state, State::Conflict { is_hidden, .. } if !(*is_hidden && options.keeps_newer))
+            && matches!(state, RowState::Conflict { is_hidden, .. } if !(*is_hidden && options.keeps_newer))
     }
 
-    fn record_writes(&self, batch: &[Row], states: &[State]) {
+    fn record_writes(&self, batch: &[Row], states: &[RowState]) {
         let span =
             KeyRange { start: EscapedBytes(batch[0].key.into()), end: KeyRange::after(batch[batch.len() - 1].key) };
         for (number, family) in self.load.manifest.tables[self.number].families.iter().enumerate() {
@@ -176,16 +177,17 @@ impl RangeCheck<'_> {
         }
     }
 
-    fn record_conflicts(&self, batch: &[Row], states: &[State]) -> Result<()> {
+    fn record_conflicts(&self, batch: &[Row], states: &[RowState]) -> Result<()> {
         let (options, rows) = (self.load.options, batch.iter().map(|row| row.key).zip(states));
-        let keys = |is_wanted: &dyn Fn(&State) -> bool| -> Vec<&[u8]> {
+        let keys = |is_wanted: &dyn Fn(&RowState) -> bool| -> Vec<&[u8]> {
             rows.clone().filter(|(_, state)| is_wanted(state)).map(|(key, _)| key).collect()
         };
         let (conflicts, overwritten) =
-            (keys(&|state| matches!(state, State::Conflict { .. })), keys(&|state| self.overwrites(state)));
-        let hidden = keys(&|state| self.overwrites(state) && matches!(state, State::Conflict { is_hidden: true, .. }))
-            .first()
-            .copied();
+            (keys(&|state| matches!(state, RowState::Conflict { .. })), keys(&|state| self.overwrites(state)));
+        let hidden =
+            keys(&|state| self.overwrites(state) && matches!(state, RowState::Conflict { is_hidden: true, .. }))
+                .first()
+                .copied();
         if let Some(key) = hidden.filter(|_| !self.load.may_restamp()) {
             return Err(needs_restamp(self.table, key));
         }
@@ -197,8 +199,8 @@ impl RangeCheck<'_> {
         checked.restamps |= hidden.is_some();
         let report = &mut checked.report;
         for state in states {
-            report.same += u64::from(matches!(state, State::Present { .. }));
-            let State::Conflict { cells, .. } = state else { continue };
+            report.same += u64::from(matches!(state, RowState::Present { .. }));
+            let RowState::Conflict { cells, .. } = state else { continue };
             report.conflicting += 1;
             report.deleted += u64::from(cells.is_empty());
             cells
@@ -210,8 +212,9 @@ impl RangeCheck<'_> {
         report.first_conflicts.truncate(CONFLICTS_SHOWN);
 
         if options.on_existing != OnExisting::Fail {
-            let kept =
-                keys(&|state| matches!(state, State::Conflict { .. } | State::OfKeptRow) && !self.overwrites(state));
+            let kept = keys(&|state| {
+                matches!(state, RowState::Conflict { .. } | RowState::OfKeptRow) && !self.overwrites(state)
+            });
             checked.kept.extend(kept.into_iter().map(|key| EscapedBytes(key.into())));
             checked.overwritten.extend(overwritten.into_iter().map(|key| EscapedBytes(key.into())));
         }

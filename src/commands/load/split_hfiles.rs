@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::bulk::{Pending, Rounds, WORK_FOLDER};
+use super::bulk::{Pending, Rounds, WORK_DIR};
 use super::check::Checked;
 use super::left_out::Cursor;
 use crate::artifact::{FamilyManifest, FileRows};
@@ -31,9 +31,7 @@ impl Rounds<'_> {
         checked: &Checked,
     ) -> Result<Vec<Pending>> {
         let mut sources: BTreeMap<(usize, String), Vec<Pending>> = BTreeMap::new();
-        files
-            .into_iter()
-            .for_each(|item| sources.entry((item.family, item.folder.to_string())).or_default().push(item));
+        files.into_iter().for_each(|item| sources.entry((item.family, item.dir.to_string())).or_default().push(item));
         let mut pieces = Vec::new();
         for ((family, _), mut items) in sources {
             items.sort_by(|a, b| a.file.first_row.cmp(&b.file.first_row));
@@ -50,22 +48,21 @@ impl Rounds<'_> {
             let is_whole = items.iter().any(|item| item.has_rows_to_leave_out);
             let (all, left_out) =
                 (KeyRange::ALL, is_whole.then(|| checked.left_out[family].cursor(&items[0].file.first_row)));
-            let mut rows =
-                Without(FileRows::new(&job, &items[0].folder, [(rules, &source)].into_iter(), &all), left_out);
+            let mut rows = Without(FileRows::new(&job, &items[0].dir, [(rules, &source)].into_iter(), &all), left_out);
 
-            let folder = self.work.join(WORK_FOLDER).join(&format!("{:016x}", fastrand::u64(..)));
-            let written = write_table(&job, self.number, &mut rows, &folder, self.load.progress)?.families;
+            let dir = self.work.join(WORK_DIR).join(&format!("{:016x}", fastrand::u64(..)));
+            let written = write_table(&job, self.number, &mut rows, &dir, self.load.progress)?.families;
             let refused_since = items.iter().filter_map(|item| item.refused_since).min();
             let piece = |file| Pending {
                 family,
                 file,
-                folder: folder.clone(),
+                dir: dir.clone(),
                 is_original: false,
                 has_rows_to_leave_out: false,
                 refused_since,
             };
             pieces.extend(written.into_iter().flat_map(|family| family.files).map(piece));
-            items.iter().filter(|item| !item.is_original).try_for_each(|item| self.place(item).remove())?;
+            items.iter().filter(|item| !item.is_original).try_for_each(|item| self.path(item).remove())?;
         }
         Ok(pieces)
     }

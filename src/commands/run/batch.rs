@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::precedent::Precedent;
 use super::receipt::now;
 use super::series::{Series, name_of};
-use super::{Attempt, ClusterId, ClusterRecord, Outcome, Receipt, Run, Span, Stage};
+use super::{Attempt, BatchOutcome, ClusterId, ClusterRecord, Receipt, Run, Span, Stage};
 use crate::artifact::{MANIFEST, Manifest};
 use crate::hbase::Cluster;
 use crate::job::{DefaultTimestamp, Job, JobSpec, OnDuplicate, OnNull};
@@ -18,7 +18,7 @@ use crate::{Error, Result};
 /// Within its scratch directory.
 const BUILD: &str = "build";
 
-pub(super) struct Batch<'a> {
+pub(super) struct DateBatch<'a> {
     pub run: &'a Run<'a>,
     pub series: &'a Series,
     pub span: Option<Span>,
@@ -31,13 +31,13 @@ pub(super) struct Batch<'a> {
 }
 
 /// A batch under way. A cluster that has failed is left out of the later steps.
-pub(super) struct State<'a> {
+pub(super) struct BatchState<'a> {
     pub receipt: Receipt,
     pub clusters: Vec<(&'a Cluster<'a>, &'a ClusterId)>,
     pub errors: Vec<Error>,
 }
 
-impl<'a> State<'a> {
+impl<'a> BatchState<'a> {
     pub fn fail(&mut self, cluster: &ClusterId, error: Error) {
         self.receipt.record_of(cluster).error = Some(error.to_string());
         self.clusters.retain(|(other, _)| other.name != cluster.name);
@@ -49,7 +49,7 @@ impl<'a> State<'a> {
     }
 }
 
-impl<'a> Batch<'a> {
+impl<'a> DateBatch<'a> {
     pub fn new(
         run: &'a Run<'a>,
         series: &'a Series,
@@ -62,15 +62,17 @@ impl<'a> Batch<'a> {
         Self { run, series, span, spec, ids, precedent }
     }
 
-    pub fn run(&self) -> Outcome {
+    pub fn run(&self) -> BatchOutcome {
         let (name, receipt_file) = (name_of(self.span), self.series.receipt(self.span));
         let receipt = match self.resume_or_start() {
             Ok(receipt) => receipt,
-            Err(error) => return Outcome { name, receipt_file, receipt: None, was_done: false, errors: vec![error] },
+            Err(error) => {
+                return BatchOutcome { name, receipt_file, receipt: None, was_done: false, errors: vec![error] };
+            }
         };
         let was_done = self.is_done(&receipt) && !self.run.again;
         let mut state =
-            State { receipt, clusters: self.run.clusters.iter().zip(self.ids).collect(), errors: Vec::new() };
+            BatchState { receipt, clusters: self.run.clusters.iter().zip(self.ids).collect(), errors: Vec::new() };
         let worked =
             self.drop_clusters(&mut state.receipt).and_then(|()| if was_done { Ok(()) } else { self.work(&mut state) });
         let cleaned = worked.and_then(|()| self.clean_up(&state.receipt));
@@ -78,7 +80,7 @@ impl<'a> Batch<'a> {
         if !was_done && !state.receipt.job.source.files.is_empty() {
             self.precedent.replace(Precedent::of(&receipt_file, &state.receipt));
         }
-        Outcome { name, receipt_file, receipt: Some(state.receipt), was_done, errors: state.errors }
+        BatchOutcome { name, receipt_file, receipt: Some(state.receipt), was_done, errors: state.errors }
     }
 
     fn drop_clusters(&self, receipt: &mut Receipt) -> Result<()> {
@@ -96,7 +98,7 @@ impl<'a> Batch<'a> {
         self.series.scratch(self.span)
     }
 
-    pub fn build_folder(&self) -> FsPath {
+    pub fn build_dir(&self) -> FsPath {
         self.run.given_build.clone().unwrap_or_else(|| self.scratch().join(BUILD))
     }
 
@@ -115,8 +117,8 @@ impl<'a> Batch<'a> {
 
     /// The receipt to go on with, or a new one.
     fn resume_or_start(&self) -> Result<Receipt> {
-        let (place, progress) = (self.series.receipt(self.span), self.run.progress);
-        let Some(mut receipt) = Receipt::read(&place)? else { return self.start_anew(None) };
+        let (path, progress) = (self.series.receipt(self.span), self.run.progress);
+        let Some(mut receipt) = Receipt::read(&path)? else { return self.start_anew(None) };
         let change = self.note_change(&mut receipt)?;
         let may_overwrite =
             change.is_none() && !self.is_done(&receipt) && self.run.load.on_existing == OnExisting::Overwrite;
@@ -126,7 +128,7 @@ impl<'a> Batch<'a> {
         let layout = Some(self.spec.file_layout());
         match change {
             Some(change) if receipt.has_written() && !self.run.again => Err(change
-                .error(&place, &format!("since this was loaded. To load it again, use {}--again", self.range_flags()))),
+                .error(&path, &format!("since this was loaded. To load it again, use {}--again", self.range_flags()))),
             Some(change) => {
                 progress.warn(&format!("{} has changed, so {} starts anew", change.subject(), name_of(self.span)));
                 self.start_anew(Some(receipt))
@@ -199,7 +201,7 @@ impl<'a> Batch<'a> {
         let job = self.resolve(&JobSpec { default_timestamp, ..self.spec.clone() })?;
         let mut precedent = self.precedent.borrow_mut();
         if precedent.is_none() {
-            *precedent = Precedent::find(self.run, &job, &self.series.folder, self.ids)?;
+            *precedent = Precedent::find(self.run, &job, &self.series.dir, self.ids)?;
         }
         precedent.iter().try_for_each(|precedent| precedent.check(&job, self.run.allows_new_key))?;
 
@@ -214,8 +216,8 @@ impl<'a> Batch<'a> {
             }
         }
         if let Some(mut earlier) = earlier {
-            let place = self.series.beside_receipt(self.span, &format!("replaced-{}.json", earlier.job.started_at));
-            receipt.replaced = earlier.retire(&place, &self.series.folder)?;
+            let path = self.series.beside_receipt(self.span, &format!("replaced-{}.json", earlier.job.started_at));
+            receipt.replaced = earlier.retire(&path, &self.series.dir)?;
             // The old rows are still there.
             let stage = |old: &ClusterRecord| if old.stage == Stage::Pending { old.stage } else { Stage::Loading };
             let carry_over = |old: ClusterRecord| ClusterRecord {
@@ -242,7 +244,7 @@ impl<'a> Batch<'a> {
         build.remove_if_empty().and_then(|()| scratch.remove_if_empty())
     }
 
-    fn work(&self, state: &mut State) -> Result<()> {
+    fn work(&self, state: &mut BatchState) -> Result<()> {
         let receipt = &mut state.receipt;
         let version = env!("CARGO_PKG_VERSION").into();
         let attempt =
@@ -317,7 +319,7 @@ impl<'a> Batch<'a> {
         if !self.is_done(receipt) || !receipt.is_verified() {
             return Ok(());
         }
-        let build = self.build_folder();
+        let build = self.build_dir();
         if self.run.removes_given_build
             && let Some(manifest) = Manifest::read(&build).ok().filter(|manifest| manifest.job == receipt.job)
         {

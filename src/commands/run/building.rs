@@ -2,7 +2,7 @@
 
 use hfilegen_base::WithinStage;
 
-use super::batch::Batch;
+use super::batch::DateBatch;
 use super::{DateTotals, Receipt, Run};
 use crate::artifact::{MANIFEST, Manifest, REJECTS};
 use crate::build::InputStats;
@@ -16,7 +16,7 @@ use crate::{Error, Result, Unit};
 const MAX_TASKS: u64 = 16;
 const ROWS_PER_TASK: u64 = 2_000_000;
 
-impl Batch<'_> {
+impl DateBatch<'_> {
     pub fn build(&self, receipt: &mut Receipt) -> Result<Manifest> {
         let is_single = self.span.is_none_or(|span| span.first == span.last);
         if receipt.dates.is_empty() && !is_single {
@@ -49,7 +49,7 @@ impl Batch<'_> {
                 receipt.dates = self.count_each_date(&receipt.job, true)?;
             }
             let name = format!("rejects-{}.jsonl", manifest.job.started_at);
-            self.build_folder().join(REJECTS).copy_to(&self.series.beside_receipt(self.span, &name))?;
+            self.build_dir().join(REJECTS).copy_to(&self.series.beside_receipt(self.span, &name))?;
         }
         receipt.note_build(&manifest);
         self.save(receipt).map(|()| manifest)
@@ -83,7 +83,7 @@ impl Batch<'_> {
     }
 
     fn own_build(&self, job: &Job) -> Result<Manifest> {
-        let (build, Run { storage, resources, progress, .. }) = (self.build_folder(), self.run);
+        let (build, Run { storage, resources, progress, .. }) = (self.build_dir(), self.run);
         let shards = match Shards::open(&build, storage)? {
             Some(shards) if shards.job() == job && !shards.would_sort_outside(&resources.tmp_dirs)? => Some(shards),
             _ => None,

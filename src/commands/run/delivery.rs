@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::batch::{Batch, State};
+use super::batch::{BatchState, DateBatch};
 use super::{ClusterId, Run, Stage};
 use crate::artifact::Manifest;
 use crate::hbase::Cluster;
@@ -11,7 +11,7 @@ use crate::storage::is_within;
 use crate::verify::{LiveOptions, Repair, TableVerdict, verify_tables};
 use crate::{Error, Fault, Result};
 
-impl<'a> Batch<'a> {
+impl<'a> DateBatch<'a> {
     fn destination<'c>(&self, cluster: &'c Cluster<'c>) -> Result<Destination<'c>> {
         let Run { spec, dates, .. } = *self.run;
         let spec = dates.zip(self.span).map_or_else(|| spec.clone(), |(dates, span)| dates.spec_on(spec, span.first));
@@ -19,12 +19,11 @@ impl<'a> Batch<'a> {
     }
 
     /// One that does not answer is left for the next run. One that refuses us stops all, before any work.
-    pub fn preflight_clusters(&self, state: &mut State) -> Result<()> {
+    pub fn preflight_clusters(&self, state: &mut BatchState) -> Result<()> {
         let probe = format!(".hfilegen-probe-{:016x}", xxhash_rust::xxh3::xxh3_64(self.scratch().path().as_bytes()));
         for (cluster, id) in state.clusters_where(Stage::needs_loading) {
             let job = &state.receipt.job;
-            match self.destination(cluster)?.preflight(job, &self.build_folder(), self.run.load.creates_tables, &probe)
-            {
+            match self.destination(cluster)?.preflight(job, &self.build_dir(), self.run.load.creates_tables, &probe) {
                 Err(error) if error.fault() == Fault::Environment && !cluster.has_answered() => state.fail(id, error),
                 other => other?,
             }
@@ -32,7 +31,7 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    pub fn load(&self, manifest: &Manifest, state: &mut State) -> Result<()> {
+    pub fn load(&self, manifest: &Manifest, state: &mut BatchState) -> Result<()> {
         let clusters = state.clusters_where(Stage::needs_loading);
         let destinations = clusters.iter().map(|(cluster, _)| self.destination(cluster)).collect::<Result<Vec<_>>>()?;
         let receipt = &mut state.receipt;
@@ -50,8 +49,7 @@ impl<'a> Batch<'a> {
             self.save(receipt)
         };
         let options = LoadOptions { backup: self.new_file("overwritten"), keeps_newer, ..self.run.load.clone() };
-        let done =
-            load_announcing(&self.build_folder(), manifest, &destinations, &options, announce, self.run.progress)?;
+        let done = load_announcing(&self.build_dir(), manifest, &destinations, &options, announce, self.run.progress)?;
 
         for (number, ((cluster, id), load)) in clusters.into_iter().zip(done.clusters).enumerate() {
             let record = state.receipt.record_of(id);
@@ -76,7 +74,7 @@ impl<'a> Batch<'a> {
         self.save(&state.receipt)
     }
 
-    pub fn verify(&self, state: &mut State) -> Result<()> {
+    pub fn verify(&self, state: &mut BatchState) -> Result<()> {
         let Run { storage, resources, progress, sample, .. } = *self.run;
         let clusters = state.clusters_where(|stage| !stage.needs_loading() && !self.is_enough(stage));
         if clusters.is_empty() {
@@ -90,22 +88,22 @@ impl<'a> Batch<'a> {
             repair: Repair::Nothing,
             takes_locks: false,
             differences: self.new_file("differences"),
-            history: state.receipt.history(&self.series.folder, &ids)?,
+            history: state.receipt.history(&self.series.dir, &ids)?,
         };
-        let resources = resources.spilling_beside(&self.series.folder);
+        let resources = resources.spilling_beside(&self.series.dir);
         let found = verify_tables(&state.receipt.job, &clusters, &options, storage, &resources, progress)?;
 
-        for (id, place) in ids.into_iter().zip(found.places) {
-            if let Some(error) = place.error {
+        for (id, target) in ids.into_iter().zip(found.targets) {
+            if let Some(error) = target.error {
                 state.fail(id, error);
                 continue;
             }
             if sample.is_none() {
                 let digest = |table: &TableVerdict| (table.name.to_string(), table.key_digest.clone());
-                state.receipt.key_digests = place.tables.iter().map(digest).collect();
+                state.receipt.key_digests = target.tables.iter().map(digest).collect();
             }
             let record = state.receipt.record_of(id);
-            if let Some(error) = record.note_differences(&place, &options, found.differences.as_deref()) {
+            if let Some(error) = record.note_differences(&target, &options, found.differences.as_deref()) {
                 state.fail(id, error);
             } else if sample.is_none() {
                 record.has_extra_rows = false;

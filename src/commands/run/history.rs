@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::series::folders_of;
+use super::series::dirs_of;
 use super::{ClusterId, ClusterRecord, Receipt};
 use crate::load::ClusterLoad;
 use crate::storage::{FsPath, JsonLines};
@@ -17,7 +17,7 @@ use crate::{Error, EscapedBytes, Result};
 
 /// A line of the file of kept keys.
 #[derive(Serialize, Deserialize)]
-struct Kept {
+struct KeptKey {
     /// Its position in the job: 0, then the indexes.
     table: usize,
     key: EscapedBytes,
@@ -34,18 +34,21 @@ impl ClusterRecord {
     pub(super) fn note_kept(&mut self, load: &ClusterLoad, file: &FsPath) -> Result<()> {
         let lines = JsonLines::new(file)?;
         for (table, (_, loaded)) in load.tables.iter().enumerate() {
-            loaded.kept.iter().try_for_each(|key| lines.write(&serde_json::json!(Kept { table, key: key.clone() })))?;
+            loaded
+                .kept
+                .iter()
+                .try_for_each(|key| lines.write(&serde_json::json!(KeptKey { table, key: key.clone() })))?;
         }
         self.kept_file = lines.close()?.map(|_| file.name().into());
         self.left_out = load.tables.iter().map(|(_, table)| digest_of(&table.kept)).collect();
         Ok(())
     }
 
-    fn kept(&self, folder: &FsPath) -> Result<Vec<BTreeSet<EscapedBytes>>> {
-        let Some(file) = self.kept_file.as_ref().map(|name| folder.join(name)) else { return Ok(Vec::new()) };
+    fn kept(&self, dir: &FsPath) -> Result<Vec<BTreeSet<EscapedBytes>>> {
+        let Some(file) = self.kept_file.as_ref().map(|name| dir.join(name)) else { return Ok(Vec::new()) };
         let mut kept = vec![BTreeSet::new(); self.left_out.len()];
         for line in file.entry()?.map(|_| file.stream()).transpose()?.into_iter().flat_map(BufRead::lines) {
-            if let Ok(Kept { table, key }) = serde_json::from_str(&line.map_err(file.failed("read"))?) {
+            if let Ok(KeptKey { table, key }) = serde_json::from_str(&line.map_err(file.failed("read"))?) {
                 kept.get_mut(table).map(|keys| keys.insert(key));
             }
         }
@@ -58,37 +61,37 @@ impl ClusterRecord {
 }
 
 impl Receipt {
-    /// `folder` is the receipt's.
-    pub(super) fn history(&self, folder: &FsPath, clusters: &[&ClusterId]) -> Result<LoadHistory> {
+    /// `dir` is the receipt's.
+    pub(super) fn history(&self, dir: &FsPath, clusters: &[&ClusterId]) -> Result<LoadHistory> {
         let kept = |cluster: &&ClusterId| {
-            let keys = self.record_on(cluster).map_or(Ok(Vec::new()), |record| record.kept(folder))?;
+            let keys = self.record_on(cluster).map_or(Ok(Vec::new()), |record| record.kept(dir))?;
             Ok((cluster.name.clone(), keys))
         };
         Ok(LoadHistory {
             kept: clusters.iter().map(kept).collect::<Result<_>>()?,
-            earlier: self.earlier_loads(folder)?,
-            is_shared: self.is_shared(folder)?,
+            earlier: self.earlier_loads(dir)?,
+            is_shared: self.is_shared(dir)?,
             accepts_unplaced: self.accepts_unplaced,
         })
     }
 
     /// Whether another series loads its table, and a variable that tells the two apart is not in the rows.
-    fn is_shared(&self, folder: &FsPath) -> Result<bool> {
+    fn is_shared(&self, dir: &FsPath) -> Result<bool> {
         let source = &self.job.source;
         let shows = |(name, value): (&String, &String)| {
-            source.files.iter().flat_map(|file| file.partition.values().flatten()).any(|folder| folder == value)
+            source.files.iter().flat_map(|file| file.partition.values().flatten()).any(|dir| dir == value)
                 || source.options.filter.iter().flat_map(|sql| var_names(sql)).any(|other| other == *name)
         };
-        let Some(work) = folder.parent().filter(|_| !self.vars.iter().all(shows)) else { return Ok(false) };
-        Ok(folders_of(&work, Some(&self.job.tables[0].name))?.len() > 1)
+        let Some(work) = dir.parent().filter(|_| !self.vars.iter().all(shows)) else { return Ok(false) };
+        Ok(dirs_of(&work, Some(&self.job.tables[0].name))?.len() > 1)
     }
 
-    fn earlier_loads(&self, folder: &FsPath) -> Result<Vec<EarlierLoad>> {
+    fn earlier_loads(&self, dir: &FsPath) -> Result<Vec<EarlierLoad>> {
         let read = |name: &String| {
-            let place = folder.join(name);
+            let path = dir.join(name);
             let missing =
-                || Error::damaged(&place, "it is missing, so the rows of that load cannot be looked for. Restore it");
-            let earlier = Self::read(&place)?.ok_or_else(missing)?;
+                || Error::damaged(&path, "it is missing, so the rows of that load cannot be looked for. Restore it");
+            let earlier = Self::read(&path)?.ok_or_else(missing)?;
             let times = [earlier.times(), earlier.other_times].concat();
             Ok(EarlierLoad { times, job: earlier.job, key_digests: earlier.key_digests })
         };
@@ -104,14 +107,14 @@ impl Receipt {
         values.into_iter().map(|millis| millis..millis + 1).collect()
     }
 
-    /// Saves it at `place` as a replaced receipt. Gives the names of those whose rows its successor must look for.
-    pub(super) fn retire(&mut self, place: &FsPath, folder: &FsPath) -> Result<Vec<String>> {
-        self.other_times.extend(self.earlier_loads(folder)?.into_iter().flat_map(|load| load.times));
+    /// Saves it at `path` as a replaced receipt. Gives the names of those whose rows its successor must look for.
+    pub(super) fn retire(&mut self, path: &FsPath, dir: &FsPath) -> Result<Vec<String>> {
+        self.other_times.extend(self.earlier_loads(dir)?.into_iter().flat_map(|load| load.times));
         self.other_times.sort_by_key(|times| (times.start, times.end));
         self.other_times.dedup();
-        self.save(place)?;
+        self.save(path)?;
         // Once it is verified, all rows that are left of the loads before it are its own.
         let unsettled = self.replaced.iter().filter(|_| !self.is_verified()).cloned();
-        Ok(unsettled.chain([place.name().into()]).collect())
+        Ok(unsettled.chain([path.name().into()]).collect())
     }
 }

@@ -25,7 +25,7 @@ pub use receipt::{Attempt, BuiltTable, ClusterRecord, DateTotals, Receipt, Stage
 pub use recheck::Recheck;
 pub use status::{DateStatus, SeriesStatus, Status};
 
-use self::batch::Batch;
+use self::batch::DateBatch;
 use self::series::Series;
 use crate::build::Resources;
 use crate::hbase::Cluster;
@@ -73,7 +73,7 @@ pub struct Run<'a> {
 }
 
 /// What became of one batch of dates.
-pub struct Outcome {
+pub struct BatchOutcome {
     /// Its dates, or `undated`.
     pub name: String,
     pub receipt_file: FsPath,
@@ -87,7 +87,7 @@ pub struct Outcome {
 
 impl Run<'_> {
     /// Takes the batches in order, and stops after the first that fails.
-    pub fn run(&self) -> Result<Vec<Outcome>> {
+    pub fn run(&self) -> Result<Vec<BatchOutcome>> {
         if !self.work.is_local() {
             return Err(Error::setting("--work", "it must be a local directory, since it holds the lock"));
         }
@@ -103,13 +103,13 @@ impl Run<'_> {
         let Some(dates) = self.dates else {
             let series = Series::of(self.spec, None, self.work, self.storage)?;
             let _locks = series.lock(None)?;
-            return Ok(vec![Batch::new(self, &series, None, &ids, &precedent).run()]);
+            return Ok(vec![DateBatch::new(self, &series, None, &ids, &precedent).run()]);
         };
         let days = if self.given_build.is_some() { dates.span.dates().count() } else { self.batch_days as usize };
         if !(1..=MAX_BATCH_DAYS as usize).contains(&days) {
             return Err(Error::setting("--batch-days", format!("one load takes 1 to {MAX_BATCH_DAYS} dates")));
         }
-        let (mut outcomes, mut first) = (Vec::<Outcome>::new(), dates.span.first);
+        let (mut outcomes, mut first) = (Vec::<BatchOutcome>::new(), dates.span.first);
         while first <= dates.span.last && outcomes.last().is_none_or(|outcome| outcome.errors.is_empty()) {
             let wanted = Span { first, last: dates.span.last.min(first.saturating_add((days as i64 - 1).days())) };
             let series = Series::of(&dates.spec_on(self.spec, first), Some(&dates.var), self.work, self.storage)?;
@@ -117,7 +117,7 @@ impl Run<'_> {
             let _locks = series.lock(Some(span))?;
             // Another run may have loaded some of them just before.
             if series.batch_within(wanted)? == span {
-                outcomes.push(Batch::new(self, &series, Some(span), &ids, &precedent).run());
+                outcomes.push(DateBatch::new(self, &series, Some(span), &ids, &precedent).run());
                 first = span.last.saturating_add(1.day());
             }
         }

@@ -23,7 +23,7 @@ const FOR_ITS_DATES: [(&str, bool); 12] = [
 ];
 
 pub(super) struct NextCommand {
-    folder: String,
+    dir: String,
     words: Vec<String>,
 }
 
@@ -32,7 +32,7 @@ impl NextCommand {
     pub fn repeating(attempt: &Attempt) -> Self {
         // A cluster that is no path or address is one of the job file's, so the others were left out.
         let is_a_choice = |name: &str| !name.contains(['/', ':']) && attempt.job_file.is_some();
-        let command = Self { folder: attempt.folder.clone(), words: attempt.command.clone() };
+        let command = Self { dir: attempt.dir.clone(), words: attempt.command.clone() };
         command.without(&ONE_TIME, |_| true).without(&[("--cluster", true)], is_a_choice)
     }
 
@@ -92,7 +92,7 @@ impl NextCommand {
 
 impl std::fmt::Display for NextCommand {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "cd {} &&", shell_word(&self.folder))?;
+        write!(f, "cd {} &&", shell_word(&self.dir))?;
         self.words.iter().try_for_each(|word| write!(f, " {}", shell_word(word)))
     }
 }

@@ -1,6 +1,6 @@
 //! The last load into a table, which the next one must not contradict: the same row would get a second key.
 
-use super::series::{folders_of, receipt_in, spans_in};
+use super::series::{dirs_of, receipt_in, spans_in};
 use super::{ClusterId, Receipt, Run};
 use crate::job::Job;
 use crate::storage::FsPath;
@@ -16,25 +16,25 @@ impl Precedent {
         receipt.has_written().then(|| Self { receipt_file: receipt_file.clone(), job: receipt.job.clone() })
     }
 
-    /// The latest in the series' own `folder`, or else in any of the table's, on any of `clusters`.
-    pub fn find(run: &Run, job: &Job, folder: &FsPath, clusters: &[ClusterId]) -> Result<Option<Self>> {
-        let latest_in = |folders: &[FsPath]| {
+    /// The latest in the series' own `dir`, or else in any of the table's, on any of `clusters`.
+    pub fn find(run: &Run, job: &Job, dir: &FsPath, clusters: &[ClusterId]) -> Result<Option<Self>> {
+        let latest_in = |dirs: &[FsPath]| {
             let mut latest: Option<Self> = None;
-            for folder in folders {
-                for place in spans_in(folder)?.into_iter().map(|span| receipt_in(folder, span)) {
+            for dir in dirs {
+                for path in spans_in(dir)?.into_iter().map(|span| receipt_in(dir, span)) {
                     let is_relevant = |receipt: &Receipt| {
                         clusters.iter().any(|cluster| receipt.record_on(cluster).is_some())
                             && !receipt.job.source.files.is_empty()
                             && latest.as_ref().is_none_or(|latest| latest.job.started_at < receipt.job.started_at)
                     };
-                    let receipt = Receipt::read(&place)?.filter(is_relevant);
-                    latest = receipt.and_then(|receipt| Self::of(&place, &receipt)).or(latest);
+                    let receipt = Receipt::read(&path)?.filter(is_relevant);
+                    latest = receipt.and_then(|receipt| Self::of(&path, &receipt)).or(latest);
                 }
             }
             Ok(latest)
         };
-        match latest_in(std::slice::from_ref(folder))? {
-            None => latest_in(&folders_of(run.work, Some(&job.tables[0].name))?),
+        match latest_in(std::slice::from_ref(dir))? {
+            None => latest_in(&dirs_of(run.work, Some(&job.tables[0].name))?),
             own => Ok(own),
         }
     }

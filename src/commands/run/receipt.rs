@@ -142,7 +142,8 @@ pub struct Attempt {
     pub started_at: String,
     pub version: String,
     /// The current directory.
-    pub folder: String,
+    #[serde(rename = "folder")]
+    pub dir: String,
     pub command: Vec<String>,
     pub job_file: Option<String>,
     /// Each setting that lifts a safe default.
@@ -205,20 +206,20 @@ impl Receipt {
         }
     }
 
-    pub fn read(place: &FsPath) -> Result<Option<Self>> {
+    pub fn read(path: &FsPath) -> Result<Option<Self>> {
         let receipt: Option<Self> =
-            versioned::read(place, FORMAT_VERSION, "Restore it, or move it away to run its dates anew")?;
+            versioned::read(path, FORMAT_VERSION, "Restore it, or move it away to run its dates anew")?;
         receipt
-            .map(|receipt| if receipt.format_version == 1 { receipt.migrated(place) } else { Ok(receipt) })
+            .map(|receipt| if receipt.format_version == 1 { receipt.migrated(path) } else { Ok(receipt) })
             .transpose()
     }
 
     /// Version 1 did not look for the rows of a replaced load, nor list the keys that were kept.
-    fn migrated(mut self, place: &FsPath) -> Result<Self> {
-        let prefix = format!("{}.replaced-", place.name().trim_end_matches(".json"));
+    fn migrated(mut self, path: &FsPath) -> Result<Self> {
+        let prefix = format!("{}.replaced-", path.name().trim_end_matches(".json"));
         let had = |flag: &str| self.attempts.iter().flat_map(|attempt| &attempt.overrides).any(|other| other == flag);
-        let (beside, overwrites) = (place.parent().filter(|_| had("--again")), had("--on-existing overwrite"));
-        let beside = beside.map_or(Ok(Vec::new()), |folder| folder.list())?;
+        let (beside, overwrites) = (path.parent().filter(|_| had("--again")), had("--on-existing overwrite"));
+        let beside = beside.map_or(Ok(Vec::new()), |dir| dir.list())?;
         self.replaced = beside.into_iter().map(|entry| entry.name).filter(|name| name.starts_with(&prefix)).collect();
         for record in &mut self.clusters {
             record.has_restamped = overwrites;
@@ -235,8 +236,8 @@ impl Receipt {
     }
 
     /// Only the holder of its dates' locks may.
-    pub(super) fn save(&self, place: &FsPath) -> Result<()> {
-        place.replace_with(&versioned::to_bytes(self), &format!(".{}", place.name()))
+    pub(super) fn save(&self, path: &FsPath) -> Result<()> {
+        path.replace_with(&versioned::to_bytes(self), &format!(".{}", path.name()))
     }
 
     /// Whether any row may have reached any cluster.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::series::{Series, folders_of, receipt_in, spans_in};
+use super::series::{Series, dirs_of, receipt_in, spans_in};
 use super::{ClusterId, ClusterRecord, Receipt, Span, Stage};
 use crate::hbase::Cluster;
 use crate::job::{Job, JobSpec};
@@ -31,9 +31,9 @@ impl Recheck {
         let has_date = |span: &Option<Span>| {
             job.dates.first().is_none_or(|day| span.is_some_and(|span| span.overlaps(Span::of(day.date))))
         };
-        for folder in folders_of(work, Some(&job.tables[0].name))? {
-            for span in spans_in(&folder)?.into_iter().filter(has_date) {
-                let Some(receipt) = Receipt::read(&receipt_in(&folder, span))?.filter(Receipt::has_written) else {
+        for dir in dirs_of(work, Some(&job.tables[0].name))? {
+            for span in spans_in(&dir)?.into_iter().filter(has_date) {
+                let Some(receipt) = Receipt::read(&receipt_in(&dir, span))?.filter(Receipt::has_written) else {
                     continue;
                 };
                 let is_whole = Job { timestamp: receipt.job.timestamp.clone(), ..job.clone() }.cell_rules()
@@ -45,7 +45,7 @@ impl Recheck {
                 });
                 if is_whole || in_batch.map(|spec| receipt.change_in(spec, span, storage)).transpose()? == Some(None) {
                     let (series, clusters) =
-                        (Series { folder, vars: receipt.vars.clone() }, clusters.iter().map(ClusterId::of).collect());
+                        (Series { dir, vars: receipt.vars.clone() }, clusters.iter().map(ClusterId::of).collect());
                     return Ok(Some(Self { series, span, receipt, is_whole, clusters }));
                 }
             }
@@ -54,7 +54,7 @@ impl Recheck {
     }
 
     pub fn history(&self) -> Result<LoadHistory> {
-        let mut history = self.receipt.history(&self.series.folder, &Vec::from_iter(&self.clusters))?;
+        let mut history = self.receipt.history(&self.series.dir, &Vec::from_iter(&self.clusters))?;
         // The batch's other dates would pass for leftovers.
         history.earlier.retain(|_| self.is_whole);
         Ok(history)
@@ -62,7 +62,7 @@ impl Recheck {
 
     /// Takes "verified" back wherever differences stand, and then gives the receipt's place. Only `run` grants it again.
     pub fn note(&self, job: &Job, report: &VerifyReport, options: &LiveOptions) -> Result<Option<FsPath>> {
-        let tables = || report.places.iter().flat_map(|place| &place.tables);
+        let tables = || report.targets.iter().flat_map(|target| &target.tables);
         if tables().all(|table| table.differences() == 0 && table.repaired == 0) {
             return Ok(None);
         }
@@ -73,12 +73,12 @@ impl Recheck {
             receipt.other_times.extend(job.timestamp.values().into_iter().map(|millis| millis..millis + 1));
         }
         let mut is_marked = false;
-        for (cluster, place) in self.clusters.iter().zip(&report.places) {
+        for (cluster, target) in self.clusters.iter().zip(&report.targets) {
             let Some(record) = receipt.clusters.iter_mut().find(|record| record.cluster.is(cluster)) else { continue };
-            record.has_restamped |= place.tables.iter().any(|table| table.cells_restamped > 0);
-            if !record.stage.needs_loading() && place.tables.iter().any(|table| table.differences() > 0) {
+            record.has_restamped |= target.tables.iter().any(|table| table.cells_restamped > 0);
+            if !record.stage.needs_loading() && target.tables.iter().any(|table| table.differences() > 0) {
                 record.error = record
-                    .note_differences(place, options, report.differences.as_deref())
+                    .note_differences(target, options, report.differences.as_deref())
                     .map(|error| error.to_string());
                 is_marked = true;
             }
@@ -91,14 +91,14 @@ impl ClusterRecord {
     /// Keeps a check's report. If it found differences, the stage says so, and so does the error that this gives.
     pub(super) fn note_differences(
         &mut self,
-        place: &Verified,
+        target: &Verified,
         options: &LiveOptions,
         file: Option<&str>,
     ) -> Option<Error> {
-        self.verify = json!({ "tables": place.tables, "sampled": options.sample.is_some(), "differences": file });
-        self.has_extra_rows |= place.tables.iter().any(|table| table.extra.is_some_and(|rows| rows > 0));
+        self.verify = json!({ "tables": target.tables, "sampled": options.sample.is_some(), "differences": file });
+        self.has_extra_rows |= target.tables.iter().any(|table| table.extra.is_some_and(|rows| rows > 0));
         let left = |table: &TableVerdict| table.leftovers + table.possible_leftovers;
-        let differing = || place.tables.iter().filter(|table| table.differences() > 0);
+        let differing = || target.tables.iter().filter(|table| table.differences() > 0);
         let table = differing().find(|table| table.differences() > left(table)).or(differing().next())?;
         let (rows, file) = (table.differences(), file.unwrap_or_default());
         let first = table.first_differences.first().map_or("none", String::as_str);
@@ -122,6 +122,6 @@ impl ClusterRecord {
                 All are in {file}. Delete them, and run again"
             )
         };
-        Some(Error::export(format_args!("{} on {}", table.name, place.name), problem))
+        Some(Error::export(format_args!("{} on {}", table.name, target.name), problem))
     }
 }

@@ -21,7 +21,7 @@ const UNDATED: &str = "undated";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub(super) struct Series {
-    pub folder: FsPath,
+    pub dir: FsPath,
     /// The variables that choose the rows, but for the date.
     pub vars: BTreeMap<String, String>,
 }
@@ -31,27 +31,27 @@ pub(super) fn name_of(span: Option<Span>) -> String {
 }
 
 /// The directory of each series of `table`, or of any.
-pub(super) fn folders_of(work: &FsPath, table: Option<&TableName>) -> Result<Vec<FsPath>> {
-    let is_wanted = |name: &str| table.is_none_or(|table| name.split(',').next() == Some(&table.folder()));
+pub(super) fn dirs_of(work: &FsPath, table: Option<&TableName>) -> Result<Vec<FsPath>> {
+    let is_wanted = |name: &str| table.is_none_or(|table| name.split(',').next() == Some(&table.dir()));
     let entries = work.entry()?.map_or(Ok(Vec::new()), |_| work.list())?;
     Ok(entries
         .iter()
-        .filter(|entry| entry.is_folder && is_wanted(&entry.name))
+        .filter(|entry| entry.is_dir && is_wanted(&entry.name))
         .map(|entry| work.join(&entry.name))
         .collect())
 }
 
 /// The dates of each receipt in a series' directory, in order.
-pub(super) fn spans_in(folder: &FsPath) -> Result<Vec<Option<Span>>> {
+pub(super) fn spans_in(dir: &FsPath) -> Result<Vec<Option<Span>>> {
     let span = |entry: crate::storage::Entry| match entry.name.strip_suffix(".json")? {
         UNDATED => Some(None),
         name => Span::parse(name).map(Some),
     };
-    Ok(if folder.entry()?.is_some() { folder.list()?.into_iter().filter_map(span).collect() } else { Vec::new() })
+    Ok(if dir.entry()?.is_some() { dir.list()?.into_iter().filter_map(span).collect() } else { Vec::new() })
 }
 
-pub(super) fn receipt_in(folder: &FsPath, span: Option<Span>) -> FsPath {
-    folder.join(&format!("{}.json", name_of(span)))
+pub(super) fn receipt_in(dir: &FsPath, span: Option<Span>) -> FsPath {
+    dir.join(&format!("{}.json", name_of(span)))
 }
 
 impl Series {
@@ -62,7 +62,7 @@ impl Series {
         work: &FsPath,
         storage: &crate::storage::Storage,
     ) -> Result<Self> {
-        let (mut name, names) = (spec.table_names()?[0].folder(), choosing_vars(spec));
+        let (mut name, names) = (spec.table_names()?[0].dir(), choosing_vars(spec));
         let chooses = |(var, _): &(String, String)| names.contains(var) && Some(var.as_str()) != date_var;
         let vars: BTreeMap<String, String> = spec.vars.clone().into_iter().filter(chooses).collect();
         for (var, value) in &vars {
@@ -74,11 +74,11 @@ impl Series {
         if name.len() > 200 {
             name = format!("{},{:016x}", &name[..name.floor_char_boundary(180)], xxh3_64(name.as_bytes()));
         }
-        Ok(Self { folder: work.join(&name), vars })
+        Ok(Self { dir: work.join(&name), vars })
     }
 
     pub fn receipt(&self, span: Option<Span>) -> FsPath {
-        receipt_in(&self.folder, span)
+        receipt_in(&self.dir, span)
     }
 
     pub fn scratch(&self, span: Option<Span>) -> FsPath {
@@ -87,11 +87,11 @@ impl Series {
 
     /// Such as `2024-01-15.lock`.
     pub fn beside_receipt(&self, span: Option<Span>, ending: &str) -> FsPath {
-        self.folder.join(&format!("{}.{ending}", name_of(span)))
+        self.dir.join(&format!("{}.{ending}", name_of(span)))
     }
 
     pub fn overlapping(&self, span: Span) -> Result<Vec<Span>> {
-        Ok(spans_in(&self.folder)?.into_iter().flatten().filter(|other| other.overlaps(span)).collect())
+        Ok(spans_in(&self.dir)?.into_iter().flatten().filter(|other| other.overlaps(span)).collect())
     }
 
     /// The dates that go into one load with the first of `wanted`. Those that a load has begun on stay together.
@@ -108,7 +108,7 @@ impl Series {
     }
 
     pub fn lock(&self, span: Option<Span>) -> Result<Vec<Lock>> {
-        self.folder.create_folder()?;
+        self.dir.create_dir()?;
         let single = |date| Some(Span::of(date));
         let spans: Vec<Option<Span>> = span.map_or(vec![None], |span| span.dates().map(single).collect());
         spans.into_iter().map(|span| Lock::take(self.beside_receipt(span, "lock"))).collect()
@@ -117,19 +117,19 @@ impl Series {
 
 /// The system lets go of it when its owner ends, in whatever way.
 pub(super) struct Lock {
-    place: FsPath,
+    path: FsPath,
     _file: File,
 }
 
 impl Lock {
-    fn take(place: FsPath) -> Result<Self> {
+    fn take(path: FsPath) -> Result<Self> {
         let try_once = || {
-            let mut file = File::options().append(true).create(true).mode(place.file_mode()).open(place.path())?;
+            let mut file = File::options().append(true).create(true).mode(path.file_mode()).open(path.path())?;
             match file.try_lock() {
                 Ok(()) => {}
                 Err(TryLockError::Error(cause)) => return Err(cause),
                 Err(TryLockError::WouldBlock) => {
-                    let holder = fs::read_to_string(place.path()).unwrap_or_default();
+                    let holder = fs::read_to_string(path.path()).unwrap_or_default();
                     return Err(std::io::Error::other(format!(
                         "another run has it ({}). Run again once that has ended",
                         holder.trim()
@@ -138,7 +138,7 @@ impl Lock {
             }
             // The holder before us removes the file as it lets go.
             let ours = file.metadata()?.ino();
-            if !fs::metadata(place.path()).is_ok_and(|named| named.ino() == ours) {
+            if !fs::metadata(path.path()).is_ok_and(|named| named.ino() == ours) {
                 return Ok(None);
             }
             file.set_len(0)?;
@@ -146,8 +146,8 @@ impl Lock {
             Ok(Some(file))
         };
         loop {
-            if let Some(file) = try_once().map_err(|cause| Error::io(format_args!("lock {place}"), cause))? {
-                return Ok(Self { place, _file: file });
+            if let Some(file) = try_once().map_err(|cause| Error::io(format_args!("lock {path}"), cause))? {
+                return Ok(Self { path, _file: file });
             }
         }
     }
@@ -156,6 +156,6 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         // One that stays is taken over by the next run.
-        let _ = self.place.remove();
+        let _ = self.path.remove();
     }
 }

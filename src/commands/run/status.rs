@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::next_command::NextCommand;
-use super::series::{Series, folders_of, name_of, receipt_in, spans_in};
+use super::series::{Series, dirs_of, name_of, receipt_in, spans_in};
 use super::{Attempt, ClusterId, Day, Receipt, Span, Stage};
 use crate::job::{JobSpec, choosing_vars};
 use crate::resolve::Change;
@@ -75,11 +75,11 @@ impl Status<'_> {
             .then(|| spec.table_names())
             .transpose()?
             .map(|mut names| names.remove(0));
-        for folder in folders_of(self.work, table.as_ref())? {
-            let summaries = spans_in(&folder)?.into_iter().filter_map(|span| self.summary(&folder, span).transpose());
+        for dir in dirs_of(self.work, table.as_ref())? {
+            let summaries = spans_in(&dir)?.into_iter().filter_map(|span| self.summary(&dir, span).transpose());
             let summaries: Vec<Summary> = summaries.collect::<Result<_>>()?;
             if !summaries.is_empty() {
-                all.push(self.of_series(folder.name().into(), &summaries)?);
+                all.push(self.of_series(dir.name().into(), &summaries)?);
             }
         }
         if all.is_empty() {
@@ -93,11 +93,11 @@ impl Status<'_> {
     }
 
     /// `None` for a receipt that is not asked about.
-    fn summary(&self, folder: &FsPath, span: Option<Span>) -> Result<Option<Summary>> {
-        let Some(mut receipt) = Receipt::read(&receipt_in(folder, span))? else { return Ok(None) };
+    fn summary(&self, dir: &FsPath, span: Option<Span>) -> Result<Option<Summary>> {
+        let Some(mut receipt) = Receipt::read(&receipt_in(dir, span))? else { return Ok(None) };
         if !receipt.has_vars_of(self.spec)
             || (span.is_none() && self.range.is_some())
-            || !self.would_run_in(folder, span, &receipt)?
+            || !self.would_run_in(dir, span, &receipt)?
         {
             return Ok(None);
         }
@@ -120,12 +120,12 @@ impl Status<'_> {
     }
 
     /// Whether a run of the job would keep its receipts in this series. Other jobs may share the table.
-    fn would_run_in(&self, folder: &FsPath, span: Option<Span>, receipt: &Receipt) -> Result<bool> {
+    fn would_run_in(&self, dir: &FsPath, span: Option<Span>, receipt: &Receipt) -> Result<bool> {
         let choosing = choosing_vars(self.spec);
         Ok(if !self.has_job || self.spec.source.path.is_empty() {
             true
         } else if choosing.is_empty() {
-            Series::of(self.spec, None, self.work, self.storage)?.folder.name() == folder.name()
+            Series::of(self.spec, None, self.work, self.storage)?.dir.name() == dir.name()
         } else {
             receipt.vars.keys().all(|name| choosing.contains(name))
                 && receipt.other_vars_of(self.spec).len() == span.iter().len()

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::Shards;
-use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_folder, input_stats_of};
+use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_dir, input_stats_of};
 use crate::artifact::{MANIFEST, Manifest, REJECTS, TableManifest};
 use crate::build::{Built, TablePart, check_out};
 use crate::sort::SortStats;
 use crate::{Error, Progress, Result, in_parallel};
 
 /// A path within the build, and the directory of the attempt that wrote it.
-type Piece = (String, crate::storage::FsPath);
+type TaskFile = (String, crate::storage::FsPath);
 
 impl Shards<'_> {
     /// Publishes the build by one rename, if every task is done and the rows add up. It can be run again.
@@ -31,7 +31,7 @@ impl Shards<'_> {
                 rows_per_region.push(rows);
             }
             if let Some(first) = results.first().filter(|_| wave == Wave::Merge && input_stats.rejected > 0) {
-                pieces.push((REJECTS.into(), attempt_folder(&self.files_folder(), first.task, first.attempt)));
+                pieces.push((REJECTS.into(), attempt_dir(&self.files_dir(), first.task, first.attempt)));
             }
         }
         let manifest = Manifest::new(job, input_stats.checked_totals(job)?, tables);
@@ -50,29 +50,29 @@ impl Shards<'_> {
         table: usize,
         at: usize,
         results: &[Done<WrittenRegions>],
-        pieces: &mut Vec<Piece>,
+        pieces: &mut Vec<TaskFile>,
     ) -> Result<(TableManifest, Vec<u64>)> {
         let table = &self.job().tables[table];
         let mut whole = TablePart::default();
         for done in results {
             let lacking =
-                || Error::damaged(self.result_place(done.task), "it lacks a table. Remove it, and run that task again");
+                || Error::damaged(self.result_path(done.task), "it lacks a table. Remove it, and run that task again");
             let part = done.outcome.tables.get(at).ok_or_else(lacking)?;
-            let folder = attempt_folder(&self.files_folder(), done.task, done.attempt);
+            let dir = attempt_dir(&self.files_dir(), done.task, done.attempt);
             for family in &part.families {
-                let path = |name: &str| format!("{}/{}/{name}", table.name.folder(), family.name);
-                pieces.extend(family.files.iter().map(|file| (path(&file.name), folder.clone())));
+                let path = |name: &str| format!("{}/{}/{name}", table.name.dir(), family.name);
+                pieces.extend(family.files.iter().map(|file| (path(&file.name), dir.clone())));
             }
             whole = whole.followed_by(part.clone());
         }
         Ok((TableManifest::new(table, whole.rows, whole.families)?, whole.rows_per_region))
     }
 
-    fn publish(&self, manifest: &Manifest, pieces: &[Piece], progress: &dyn Progress) -> Result<()> {
-        let draft = self.folder.join("joined");
-        let folders: BTreeSet<String> = manifest.files().map(|(folder, _)| folder).collect();
-        draft.create_folder()?;
-        folders.iter().try_for_each(|folder| draft.join(folder).create_folder())?;
+    fn publish(&self, manifest: &Manifest, pieces: &[TaskFile], progress: &dyn Progress) -> Result<()> {
+        let draft = self.dir.join("joined");
+        let dirs: BTreeSet<String> = manifest.files().map(|(dir, _)| dir).collect();
+        draft.create_dir()?;
+        dirs.iter().try_for_each(|dir| draft.join(dir).create_dir())?;
         in_parallel(pieces, 16, |(path, attempt)| {
             progress.check_interrupt()?;
             // An earlier try may have moved it.
@@ -83,8 +83,8 @@ impl Shards<'_> {
             }
         })?;
         manifest.check_sizes(&draft)?;
-        for folder in folders.iter().map(|folder| draft.join(folder)) {
-            folder.sync_folder().and_then(|()| folder.sync_parent())?;
+        for dir in dirs.iter().map(|dir| draft.join(dir)) {
+            dir.sync_dir().and_then(|()| dir.sync_parent())?;
         }
         draft.join(MANIFEST).replace_with(&manifest.to_bytes(), ".manifest")?;
         draft.rename_to(&self.out)?;

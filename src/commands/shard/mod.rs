@@ -43,7 +43,8 @@ struct ShardPlan {
     /// In each wave, at most.
     tasks: usize,
     /// Where the runs go, if not with the rest.
-    run_folders: Vec<String>,
+    #[serde(rename = "run_folders")]
+    run_dirs: Vec<String>,
     /// Format version 1 does not say.
     #[serde(default)]
     file_layout: Option<FileLayout>,
@@ -52,12 +53,12 @@ struct ShardPlan {
 
 pub struct Shards<'s> {
     out: FsPath,
-    folder: FsPath,
+    dir: FsPath,
     plan: ShardPlan,
     storage: &'s Storage,
 }
 
-fn folder_for(out: &FsPath) -> FsPath {
+fn dir_for(out: &FsPath) -> FsPath {
     let name = match out.name() {
         long if long.len() > 200 => format!("{:032x}", xxhash_rust::xxh3::xxh3_128(long.as_bytes())),
         name => name.into(),
@@ -65,10 +66,10 @@ fn folder_for(out: &FsPath) -> FsPath {
     out.beside(&format!(".{name}.shards"))
 }
 
-fn own_folders(parents: &[PathBuf], id: &str, storage: &Storage) -> Result<Vec<String>> {
+fn own_dirs(parents: &[PathBuf], id: &str, storage: &Storage) -> Result<Vec<String>> {
     parents
         .iter()
-        .map(|path| Ok(storage.place(&path.to_string_lossy())?.join(&format!("hfilegen-{id}")).to_string()))
+        .map(|path| Ok(storage.path(&path.to_string_lossy())?.join(&format!("hfilegen-{id}")).to_string()))
         .collect()
 }
 
@@ -102,13 +103,13 @@ impl<'s> Shards<'s> {
     }
 
     /// Divides `job` into so many `tasks` a wave, in place of any earlier plan for `out`.
-    /// `run_folders` share the sorted runs, and every task must be able to reach them.
+    /// `run_dirs` share the sorted runs, and every task must be able to reach them.
     pub(crate) fn create(
         job: Job,
         file_layout: FileLayout,
         out: &FsPath,
         tasks: usize,
-        run_folders: &[PathBuf],
+        run_dirs: &[PathBuf],
         storage: &'s Storage,
     ) -> Result<Self> {
         if !(1..=MAX_TASKS).contains(&tasks) {
@@ -117,14 +118,14 @@ impl<'s> Shards<'s> {
         check_out(&job, out)?;
         Self::discard(out, storage)?;
         let id = format!("{:016x}", fastrand::u64(..));
-        let run_folders = own_folders(run_folders, &id, storage)?;
-        let (folder, plan) = (
-            folder_for(out),
-            ShardPlan { format_version: FORMAT_VERSION, id, tasks, run_folders, file_layout: Some(file_layout), job },
+        let run_dirs = own_dirs(run_dirs, &id, storage)?;
+        let (dir, plan) = (
+            dir_for(out),
+            ShardPlan { format_version: FORMAT_VERSION, id, tasks, run_dirs, file_layout: Some(file_layout), job },
         );
-        folder.create_folder()?;
-        folder.join(PLAN_FILE).replace_with(&versioned::to_bytes(&plan), "draft")?;
-        Ok(Self { out: out.clone(), folder, plan, storage })
+        dir.create_dir()?;
+        dir.join(PLAN_FILE).replace_with(&versioned::to_bytes(&plan), "draft")?;
+        Ok(Self { out: out.clone(), dir, plan, storage })
     }
 
     /// `None` if no build into `out` is under way.
@@ -136,21 +137,21 @@ impl<'s> Shards<'s> {
     }
 
     fn read(out: &FsPath, storage: &'s Storage) -> Result<Option<Self>> {
-        let folder = folder_for(out);
-        let plan = versioned::read(&folder.join(PLAN_FILE), FORMAT_VERSION, "Discard the tasks, and start again")?;
-        Ok(plan.map(|plan| Self { out: out.clone(), folder, plan, storage }))
+        let dir = dir_for(out);
+        let plan = versioned::read(&dir.join(PLAN_FILE), FORMAT_VERSION, "Discard the tasks, and start again")?;
+        Ok(plan.map(|plan| Self { out: out.clone(), dir, plan, storage }))
     }
 
     /// Removes all that tasks have left for `out`, but not a build that is there.
     pub fn discard(out: &FsPath, storage: &Storage) -> Result<()> {
         match Shards::read(out, storage) {
-            Ok(Some(shards)) => shards.run_folders()?.iter().try_for_each(FsPath::remove)?,
+            Ok(Some(shards)) => shards.run_dirs()?.iter().try_for_each(FsPath::remove)?,
             Ok(None) | Err(Error::Damaged { .. }) => {}
             Err(other) => return Err(other),
         }
         // First, so that half a directory is never taken for tasks under way.
-        folder_for(out).join(PLAN_FILE).remove()?;
-        folder_for(out).remove()
+        dir_for(out).join(PLAN_FILE).remove()?;
+        dir_for(out).remove()
     }
 
     pub fn job(&self) -> &Job {
@@ -159,28 +160,28 @@ impl<'s> Shards<'s> {
 
     /// The tasks of one wave may run in any order or at once, when the waves before it are done.
     fn waves_left(&self) -> Result<Vec<Vec<Task>>> {
-        let names: HashSet<String> = self.folder.list()?.into_iter().map(|entry| entry.name).collect();
-        let is_left = |task: &Task| !names.contains(self.result_place(*task).name());
+        let names: HashSet<String> = self.dir.list()?.into_iter().map(|entry| entry.name).collect();
+        let is_left = |task: &Task| !names.contains(self.result_path(*task).name());
         let waves = Wave::ALL.into_iter().map(|wave| self.tasks_of(wave).into_iter().filter(is_left).collect());
         Ok(waves.filter(|tasks: &Vec<Task>| !tasks.is_empty()).collect())
     }
 
-    fn run_folders(&self) -> Result<Vec<FsPath>> {
-        match &self.plan.run_folders[..] {
-            [] => Ok(vec![self.folder.join("runs")]),
-            urls => urls.iter().map(|url| self.storage.place(url)).collect(),
+    fn run_dirs(&self) -> Result<Vec<FsPath>> {
+        match &self.plan.run_dirs[..] {
+            [] => Ok(vec![self.dir.join("runs")]),
+            urls => urls.iter().map(|url| self.storage.path(url)).collect(),
         }
     }
 
-    /// Whether sorting is unfinished, and its runs go elsewhere than into `folders`, as when a disk has filled up.
-    pub(crate) fn would_sort_outside(&self, folders: &[PathBuf]) -> Result<bool> {
+    /// Whether sorting is unfinished, and its runs go elsewhere than into `dirs`, as when a disk has filled up.
+    pub(crate) fn would_sort_outside(&self, dirs: &[PathBuf]) -> Result<bool> {
         let is_sorting = self.waves_left()?.first().is_some_and(|tasks| tasks[0].wave == Wave::Sort);
-        Ok(is_sorting && own_folders(folders, &self.plan.id, self.storage)? != self.plan.run_folders)
+        Ok(is_sorting && own_dirs(dirs, &self.plan.id, self.storage)? != self.plan.run_dirs)
     }
 
     /// Whether `file` is something that the tasks have made.
     pub(crate) fn holds(&self, file: &str) -> bool {
-        self.plan.run_folders.iter().chain([&self.folder.to_string()]).any(|folder| is_within(file, folder))
+        self.plan.run_dirs.iter().chain([&self.dir.to_string()]).any(|dir| is_within(file, dir))
     }
 
     /// Does the tasks that are not done yet, one after another, and joins them. Nobody else may be at work on them.
@@ -200,8 +201,8 @@ impl<'s> Shards<'s> {
 
     /// What killed attempts have left would otherwise take room until the end.
     fn remove_attempts(&self, task: Task) -> Result<()> {
-        for folder in self.run_folders()?.into_iter().chain([self.files_folder()]) {
-            folder.join(&task.to_string()).remove()?;
+        for dir in self.run_dirs()?.into_iter().chain([self.files_dir()]) {
+            dir.join(&task.to_string()).remove()?;
         }
         Ok(())
     }

@@ -87,7 +87,7 @@ pub(super) struct WrittenRegions {
     pub losers_digest: Option<u64>,
 }
 
-pub(super) fn attempt_folder(within: &FsPath, task: Task, attempt: u64) -> FsPath {
+pub(super) fn attempt_dir(within: &FsPath, task: Task, attempt: u64) -> FsPath {
     within.join(&task.to_string()).join(&format!("{attempt:x}"))
 }
 
@@ -129,22 +129,22 @@ impl Shards<'_> {
         Ok(input_stats_of(&self.results(Wave::Sort)?).records[self.tables_of(wave)].iter().sum())
     }
 
-    pub(super) fn files_folder(&self) -> FsPath {
-        self.folder.join("files")
+    pub(super) fn files_dir(&self) -> FsPath {
+        self.dir.join("files")
     }
 
-    pub(super) fn result_place(&self, task: Task) -> FsPath {
-        self.folder.join(&format!("{task}.json"))
+    pub(super) fn result_path(&self, task: Task) -> FsPath {
+        self.dir.join(&format!("{task}.json"))
     }
 
     /// Of every task of the wave, in order.
     pub(super) fn results<T: DeserializeOwned + Send>(&self, wave: Wave) -> Result<Vec<Done<T>>> {
         const REMEDY: &str = "Remove it, and run that task again";
         in_parallel(&self.tasks_of(wave), 16, |&task| {
-            let place = self.result_place(task);
-            match versioned::read::<Done<T>>(&place, FORMAT_VERSION, REMEDY)? {
+            let path = self.result_path(task);
+            match versioned::read::<Done<T>>(&path, FORMAT_VERSION, REMEDY)? {
                 Some(done) if done.plan == self.plan.id && done.task == task => Ok(done),
-                Some(_) => Err(Error::damaged(place, format!("it is the result of another task or job. {REMEDY}"))),
+                Some(_) => Err(Error::damaged(path, format!("it is the result of another task or job. {REMEDY}"))),
                 None => Err(Error::export(&self.out, format!("the task {task} is not done. Run it first"))),
             }
         })

@@ -53,17 +53,17 @@ pub fn verify_tables(
     let (log, repairs) = (JsonLines::new(&options.differences)?, options.repair > Repair::Nothing);
     // A wrong name or a cluster that is down should not take a sort to find out.
     let has_tables = |cluster: &Cluster| check_may_verify(cluster, job, repairs);
-    let mut places: Vec<Verified> = clusters
+    let mut targets: Vec<Verified> = clusters
         .iter()
         .map(|cluster| Verified { name: cluster.name.clone(), tables: Vec::new(), error: has_tables(cluster).err() })
         .collect();
     // A repair may be replicated, so it must see every cluster.
     let stops_all = |error: &mut Error| repairs || error.fault() == Fault::Usage;
-    if let Some(error) = places.iter_mut().find_map(|place| place.error.take_if(stops_all)) {
+    if let Some(error) = targets.iter_mut().find_map(|target| target.error.take_if(stops_all)) {
         return Err(error);
     }
-    if places.iter().all(|place| place.error.is_some()) {
-        return Ok(VerifyReport { places, rejected: 0, differences: None });
+    if targets.iter().all(|target| target.error.is_some()) {
+        return Ok(VerifyReport { targets, rejected: 0, differences: None });
     }
 
     // By the key's hash, so that the rows of one key are all in or all out, and another sample has other rows.
@@ -84,7 +84,7 @@ pub fn verify_tables(
     // A repaired entry may be replicated, so a repair first learns which rows differ on any cluster.
     let middle = if repairs { 1 } else { job.tables.len() };
     for numbers in [0..middle, middle..job.tables.len()].into_iter().filter(|numbers| !numbers.is_empty()) {
-        for (cluster, place) in clusters.iter().zip(&mut places).filter(|(_, place)| place.error.is_none()) {
+        for (cluster, target) in clusters.iter().zip(&mut targets).filter(|(_, target)| target.error.is_none()) {
             let records = sorted.input_stats.records[numbers.clone()].iter().sum();
             progress.begin(&format!("verifying {}", cluster.name), records, Unit::Rows);
             let check = |number: usize| {
@@ -104,16 +104,16 @@ pub fn verify_tables(
                     options,
                     progress,
                 };
-                check.run().map(|verdict| place.tables.push(verdict))
+                check.run().map(|verdict| target.tables.push(verdict))
             };
-            place.error = numbers.clone().try_for_each(check).err();
-            if place.error.is_some() {
+            target.error = numbers.clone().try_for_each(check).err();
+            if target.error.is_some() {
                 progress.fail_stage();
                 *crate::lock(&unmatched) = Unmatched::Unknown;
             }
         }
     }
-    Ok(VerifyReport { places, rejected: sorted.input_stats.rejected, differences: log.close()? })
+    Ok(VerifyReport { targets, rejected: sorted.input_stats.rejected, differences: log.close()? })
 }
 
 /// Of the rows that pass the predicate.

@@ -36,16 +36,14 @@ pub(super) struct Membership<'j> {
 impl<'j> Membership<'j> {
     pub fn new(job: &'j Job) -> Self {
         let (source, zone, stored) = (&job.source, job.source.zone(), StoredColumn::all(job, 0));
-        let folders: HashSet<_> = source.files.iter().map(|file| &file.partition).collect();
-        let names: HashSet<&str> = folders.iter().flat_map(|folder| folder.keys()).map(String::as_str).collect();
+        let dirs: HashSet<_> = source.files.iter().map(|file| &file.partition).collect();
+        let names: HashSet<&str> = dirs.iter().flat_map(|dir| dir.keys()).map(String::as_str).collect();
         let columns: Vec<&StoredColumn> = stored.iter().filter(|column| names.contains(column.name)).collect();
-        let text = |column: &StoredColumn, folder: Option<&Option<String>>| {
-            Some(Column::parse(column.kind, 1, folder?.as_ref()?, &zone)?.to_text(&zone).bytes(0)?.to_vec())
+        let text = |column: &StoredColumn, dir: Option<&Option<String>>| {
+            Some(Column::parse(column.kind, 1, dir?.as_ref()?, &zone)?.to_text(&zone).bytes(0)?.to_vec())
         };
-        let partitions: HashSet<Vec<Text>> = folders
-            .iter()
-            .map(|folder| columns.iter().map(|column| text(column, folder.get(column.name))).collect())
-            .collect();
+        let partitions: HashSet<Vec<Text>> =
+            dirs.iter().map(|dir| columns.iter().map(|column| text(column, dir.get(column.name))).collect()).collect();
         let values = |at: usize| partitions.iter().map(|partition| partition[at].clone()).collect();
         let partition_columns =
             columns.iter().enumerate().map(|(at, column)| ((*column).clone(), values(at))).collect();
@@ -56,11 +54,11 @@ impl<'j> Membership<'j> {
                 sql.contains(&date)
                     || crate::vars::var_names(sql).any(|name| source.options.vars.get(&name) == Some(&date))
             };
-            folders.iter().flat_map(|folder| folder.values()).any(|value| value.as_ref() == Some(&date))
+            dirs.iter().flat_map(|dir| dir.values()).any(|value| value.as_ref() == Some(&date))
                 || source.options.filter.as_ref().is_some_and(in_filter)
         };
         let filter = Filter::for_rows(source).ok();
-        let is_complete = !folders.is_empty()
+        let is_complete = !dirs.is_empty()
             && filter.is_some()
             && columns.len() == names.len()
             && (job.dates.is_empty() || job.dates.iter().any(|date| shows_date(date.to_string())));

@@ -98,7 +98,7 @@ pub struct Verified {
 }
 
 pub struct VerifyReport {
-    pub places: Vec<Verified>,
+    pub targets: Vec<Verified>,
     /// Bad rows of the source that `--max-rejects` set aside, and so are in no table.
     pub rejected: u64,
     /// The file that has every difference, if there are any.

@@ -109,7 +109,7 @@ pub fn verify_build(
     })?;
     drop(recorders);
     let rejected = manifest.tables[0].rows.rejected;
-    Ok(VerifyReport { places: vec![Verified { name, tables, error: None }], rejected, differences: log.close()? })
+    Ok(VerifyReport { targets: vec![Verified { name, tables, error: None }], rejected, differences: log.close()? })
 }
 
 /// In a build, unlike in a table, the timestamp and the partition columns must be right too.
@@ -132,10 +132,11 @@ fn compare(recorder: &Recorder, tally: &mut Tally, expected: Option<Row>, stored
 /// `completebulkload` would load any file that lies there.
 fn check_no_other_files(build: &FsPath, manifest: &Manifest) -> Result<()> {
     let listed: std::collections::HashSet<String> =
-        manifest.files().map(|(folder, file)| build.join(&folder).join(&file.name).to_string()).collect();
-    match crate::inspect::list_hfiles(build)?.iter().find(|place| {
-        place.parent().is_some_and(|folder| folder.path() != build.path()) && !listed.contains(&place.to_string())
-    }) {
+        manifest.files().map(|(dir, file)| build.join(&dir).join(&file.name).to_string()).collect();
+    match crate::inspect::list_hfiles(build)?
+        .iter()
+        .find(|path| path.parent().is_some_and(|dir| dir.path() != build.path()) && !listed.contains(&path.to_string()))
+    {
         Some(stray) => Err(Error::damaged(build, format!("{stray} is not in the manifest. Remove it"))),
         None => Ok(()),
     }
@@ -195,11 +196,11 @@ fn read_table(
     }
     files.par_iter().with_max_len(1).try_for_each(|(family, file)| {
         progress.check_interrupt()?;
-        let place = build.join(&built.name.folder()).join(family).join(&file.name);
-        if file.describes(&open_hfile(&place)?) {
-            file.check_digest(&place)
+        let path = build.join(&built.name.dir()).join(family).join(&file.name);
+        if file.describes(&open_hfile(&path)?) {
+            file.check_digest(&path)
         } else {
-            Err(Error::damaged(&place, "it is not the file that the manifest lists. Build again"))
+            Err(Error::damaged(&path, "it is not the file that the manifest lists. Build again"))
         }
     })?;
     Ok(all)

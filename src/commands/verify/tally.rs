@@ -30,7 +30,7 @@ pub(super) enum Surplus {
 /// What all tallies of one table in one place share.
 pub(super) struct Recorder<'a> {
     pub comparison: Comparison<'a>,
-    place: &'a str,
+    target: &'a str,
     log: &'a JsonLines,
     decimals: Vec<StoredColumn<'a>>,
 }
@@ -83,11 +83,11 @@ impl Tally {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(job: &'a Job, table: usize, place: &'a str, log: &'a JsonLines) -> Self {
+    pub fn new(job: &'a Job, table: usize, target: &'a str, log: &'a JsonLines) -> Self {
         let decimals = StoredColumn::all(job, table)
             .into_iter()
             .filter(|column| matches!(column.kind, ColumnType::Decimal { .. }));
-        Self { comparison: Comparison::new(job, table), place, log, decimals: decimals.collect() }
+        Self { comparison: Comparison::new(job, table), target, log, decimals: decimals.collect() }
     }
 
     pub fn tally(&self) -> Tally {
@@ -161,7 +161,7 @@ impl<'a> Recorder<'a> {
             };
             tally.first.push((key.clone(), format!("{key}: {kind}{names}")));
         }
-        self.log.write(&json!({ "in": self.place, "table": self.comparison.table.name, "key": key, "kind": kind, "columns": columns }))
+        self.log.write(&json!({ "in": self.target, "table": self.comparison.table.name, "key": key, "kind": kind, "columns": columns }))
     }
 
     pub fn verdict(&self, tally: Tally, has_looked_for_extra: bool) -> TableVerdict {

@@ -8,7 +8,7 @@ use crate::mapping::expression::{Arguments, Bound, Expr};
 use crate::source::Batch;
 use crate::value::{Column, ColumnType};
 
-fn from_place(
+fn from_path(
     call: &mut Arguments,
     kind: ColumnType,
     compute: impl Fn(&Batch, Column) -> Column + Send + Sync + 'static,
@@ -28,7 +28,7 @@ fn random(batch: &Batch, row: usize) -> u128 {
 
 /// Shaped like a random one, version 4.
 pub(super) fn uuid(call: &mut Arguments) -> Bound {
-    from_place(call, ColumnType::String, |batch, rows| {
+    from_path(call, ColumnType::String, |batch, rows| {
         rows.map_to_bytes(ColumnType::String, |row, out| {
             let mut bytes = random(batch, row).to_be_bytes();
             (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
@@ -42,14 +42,14 @@ pub(super) fn uuid(call: &mut Arguments) -> Bound {
 
 /// From 1, over the files in their order, before `--where`.
 pub(super) fn row_number(call: &mut Arguments) -> Bound {
-    from_place(call, ColumnType::BigInt, |batch, rows| {
+    from_path(call, ColumnType::BigInt, |batch, rows| {
         rows.map_to_exact(ColumnType::BigInt, |row| i128::from(batch.ordinal(row)) + 1)
     })
 }
 
 pub(super) fn random_salt(call: &mut Arguments) -> Bound {
     let buckets = call.number(1..=MAX_BUCKETS)?;
-    from_place(call, ColumnType::String, move |batch, rows| {
+    from_path(call, ColumnType::String, move |batch, rows| {
         rows.map_to_bytes(ColumnType::String, |row, out| {
             put_bucket(out, random(batch, row) as i64, buckets).unwrap_or(())
         })

@@ -1,12 +1,12 @@
 //! Arithmetic, and numbers as binary.
 
-use crate::mapping::expression::{Arguments, Bound, Expr, Refusal};
+use crate::mapping::expression::{Arguments, Bound, Expr, ValueProblem};
 use crate::value::{ColumnType, put_java_bytes, put_ordered, put_padded};
 
 pub(super) const MAX_BUCKETS: i64 = 1_000_000_000;
 
 /// `number` modulo `buckets`, never negative, with as many digits as the last bucket so that buckets sort.
-pub(super) fn put_bucket(out: &mut Vec<u8>, number: i64, buckets: i64) -> Result<(), Refusal> {
+pub(super) fn put_bucket(out: &mut Vec<u8>, number: i64, buckets: i64) -> Result<(), ValueProblem> {
     put_padded(out, number.rem_euclid(buckets) as u64, (buckets - 1).max(1).ilog10() as usize + 1);
     Ok(())
 }

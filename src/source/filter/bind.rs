@@ -15,14 +15,14 @@ use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget, TimezoneInfo, Una
 const ANYTHING: Predicate = Predicate::Always(TRUE | FALSE | NULL);
 
 /// A column's position and type; `None` if nothing can be known of it yet.
-type Lookup<'a> = &'a dyn Fn(&str) -> Result<Option<(usize, ColumnType)>, String>;
+type ColumnLookup<'a> = &'a dyn Fn(&str) -> Result<Option<(usize, ColumnType)>, String>;
 
-pub(super) fn bind(options: &ScanOptions, zone: Option<Zone>, lookup: Lookup) -> Result<Filter> {
+pub(super) fn bind(options: &ScanOptions, zone: Option<Zone>, lookup: ColumnLookup) -> Result<Filter> {
     let text = options.filter.as_deref().unwrap_or_default();
-    let mut binder = Binder { options, zone, lookup, columns: Vec::new(), readings: Vec::new() };
+    let mut binder = FilterBinder { options, zone, lookup, columns: Vec::new(), readings: Vec::new() };
     let predicate = parse(text).and_then(|expression| binder.predicate(&expression));
     let predicate = predicate.map_err(|problem| Error::setting("--where", problem))?;
-    let Binder { columns, readings, zone, .. } = binder;
+    let FilterBinder { columns, readings, zone, .. } = binder;
     Ok(Filter { predicate, columns, partition_columns: Vec::new(), readings, zone })
 }
 
@@ -38,10 +38,10 @@ enum Term {
     Unknown,
 }
 
-struct Binder<'a> {
+struct FilterBinder<'a> {
     options: &'a ScanOptions,
     zone: Option<Zone>,
-    lookup: Lookup<'a>,
+    lookup: ColumnLookup<'a>,
     columns: Vec<usize>,
     readings: Vec<(usize, String, Reading)>,
 }
@@ -66,7 +66,7 @@ fn unsupported(expression: &Expr) -> String {
     )
 }
 
-impl Binder<'_> {
+impl FilterBinder<'_> {
     fn predicate(&mut self, expression: &Expr) -> Result<Predicate, String> {
         Ok(match expression {
             Expr::Nested(inner) => self.predicate(inner)?,

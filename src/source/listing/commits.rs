@@ -7,8 +7,8 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
 use super::formats::HOW_TO_EXPORT;
-use super::{Folder, Found, Listing, SUCCESS, folder_of, upwards};
-use crate::source::partition::is_partition_folder;
+use super::{Dir, Found, Listing, SUCCESS, dir_of, upwards};
+use crate::source::partition::is_partition_dir;
 use crate::storage::FsPath;
 use crate::{Error, Result};
 
@@ -25,28 +25,28 @@ pub(super) fn is_record(name: &str) -> bool {
 /// Leaves out the files that Spark's log does not name, and refuses those that Databricks' marks rule out.
 pub(super) fn drop_uncommitted(listing: &mut Listing) -> Result<()> {
     let mut transactions = HashMap::new();
-    for (url, folder) in &listing.folders {
-        if folder.hidden.iter().any(|entry| entry.is_folder && entry.name == SPARK_LOG) {
-            let committed = committed_by_spark(listing, folder)?;
+    for (url, dir) in &listing.dirs {
+        if dir.hidden.iter().any(|entry| entry.is_dir && entry.name == SPARK_LOG) {
+            let committed = committed_by_spark(listing, dir)?;
             let is_orphan = |found: &mut Found| {
-                !committed.contains(&found.entry.name) && upwards(&found.place.to_string()).any(|above| above == url)
+                !committed.contains(&found.entry.name) && upwards(&found.path.to_string()).any(|above| above == url)
             };
             for orphan in listing.files.extract_if(.., is_orphan).collect::<Vec<_>>() {
                 refuse_other_writer(listing, &orphan)?;
-                listing.skipped.push(format!("{}: {SPARK_LOG} does not list it", orphan.place));
+                listing.skipped.push(format!("{}: {SPARK_LOG} does not list it", orphan.path));
             }
-        } else if folder.hidden.iter().any(|entry| is_record(&entry.name)) {
-            transactions.insert(url.as_str(), Transactions::read(folder)?);
+        } else if dir.hidden.iter().any(|entry| is_record(&entry.name)) {
+            transactions.insert(url.as_str(), Transactions::read(dir)?);
         }
     }
     for found in listing.files.iter().filter(|_| !transactions.is_empty()) {
-        let marks = transactions.get(folder_of(&found.place.to_string()));
+        let marks = transactions.get(dir_of(&found.path.to_string()));
         if let Some(fate) = marks.and_then(|marks| marks.rule_out(&found.entry.name)) {
             let problem = format!(
                 "by Databricks' marks in its directory, {fate}. Wait for the writer, then VACUUM the directory or \
                 export the table anew"
             );
-            return Err(Error::export(&found.place, problem));
+            return Err(Error::export(&found.path, problem));
         }
     }
     Ok(())
@@ -54,8 +54,8 @@ pub(super) fn drop_uncommitted(listing: &mut Listing) -> Result<()> {
 
 /// What another writer has added to a sink's directory is part of the table for Hive, and not for Spark.
 fn refuse_other_writer(listing: &Listing, orphan: &Found) -> Result<()> {
-    let url = orphan.place.to_string();
-    let mut marks = upwards(&url).filter_map(|above| listing.folders.get(above)).flat_map(|folder| &folder.hidden);
+    let url = orphan.path.to_string();
+    let mut marks = upwards(&url).filter_map(|above| listing.dirs.get(above)).flat_map(|dir| &dir.hidden);
     // The sink itself never writes `_SUCCESS`.
     if orphan.entry.name.starts_with("part-") && marks.all(|mark| mark.name != SUCCESS) {
         return Ok(());
@@ -88,11 +88,11 @@ fn spark_batches(log: &FsPath) -> Result<Vec<FsPath>> {
 }
 
 /// The names of the listed files that the log has. They hold a UUID, so they still tell once the directory has moved.
-fn committed_by_spark(listing: &Listing, sink: &Folder) -> Result<HashSet<String>> {
-    let partition_levels = |folder: &str| folder.rsplit('/').take_while(|name| is_partition_folder(name)).count();
+fn committed_by_spark(listing: &Listing, sink: &Dir) -> Result<HashSet<String>> {
+    let partition_levels = |dir: &str| dir.rsplit('/').take_while(|name| is_partition_dir(name)).count();
     let listed: HashSet<&String> = listing.files.iter().map(|found| &found.entry.name).collect();
     let mut committed = HashSet::new();
-    for batch in spark_batches(&sink.place.join(SPARK_LOG))? {
+    for batch in spark_batches(&sink.path.join(SPARK_LOG))? {
         let unknown =
             || Error::export(&batch, format!("this is no version 1 log of Spark's file sink. {HOW_TO_EXPORT}"));
         let mut lines = BufReader::new(batch.stream()?).split(b'\n').map(|line| line.map_err(batch.failed("read")));
@@ -100,13 +100,13 @@ fn committed_by_spark(listing: &Listing, sink: &Folder) -> Result<HashSet<String
         for line in lines {
             let file = serde_json::from_slice::<SinkFile>(&line?).ok().filter(|file| file.action == "add");
             let path = percent_decode_str(&file.ok_or_else(unknown)?.path).decode_utf8_lossy().into_owned();
-            let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-            let levels = partition_levels(folder).saturating_sub(partition_levels(sink.place.path()));
-            let above = upwards(folder).nth(levels).unwrap_or_default();
-            let now_at = format!("{}{}", sink.place, &path[above.len()..]);
+            let (dir, name) = path.rsplit_once('/').unwrap_or_default();
+            let levels = partition_levels(dir).saturating_sub(partition_levels(sink.path.path()));
+            let above = upwards(dir).nth(levels).unwrap_or_default();
+            let now_at = format!("{}{}", sink.path, &path[above.len()..]);
             if let Some(name) = listed.get(&name.to_owned()) {
                 committed.insert(name.to_string());
-            } else if listing.folders.get(folder_of(&now_at)).is_some_and(|folder| folder.is_input) {
+            } else if listing.dirs.get(dir_of(&now_at)).is_some_and(|dir| dir.is_input) {
                 return Err(Error::export(now_at, format!("it is missing, though {batch} lists it. Export again")));
             }
         }
@@ -131,15 +131,15 @@ struct Transactions {
 }
 
 impl Transactions {
-    fn read(folder: &Folder) -> Result<Self> {
+    fn read(dir: &Dir) -> Result<Self> {
         let mut all = Self::default();
-        for name in folder.hidden.iter().map(|entry| &entry.name) {
+        for name in dir.hidden.iter().map(|entry| &entry.name) {
             if let Some(id) = name.strip_prefix(STARTED) {
                 all.added.entry(id.into()).or_default();
             } else if let Some(id) = name.strip_prefix(COMMITTED) {
-                let place = folder.place.join(name);
-                let commit: Commit = serde_json::from_slice(&place.read_all()?).map_err(|_| {
-                    Error::export(&place, format!("this is no whole commit mark of Databricks. {HOW_TO_EXPORT}"))
+                let path = dir.path.join(name);
+                let commit: Commit = serde_json::from_slice(&path.read_all()?).map_err(|_| {
+                    Error::export(&path, format!("this is no whole commit mark of Databricks. {HOW_TO_EXPORT}"))
                 })?;
                 all.added.insert(id.into(), Some(commit.added));
                 all.removed.extend(commit.removed);

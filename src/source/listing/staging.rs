@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Listing, MAX_DEPTH, SUCCESS, Wanted, folder_of, is_bookkeeping, upwards};
-use crate::source::partition::{is_partition_folder, partition_of};
+use super::{Listing, MAX_DEPTH, SUCCESS, Wanted, dir_of, is_bookkeeping, upwards};
+use crate::source::partition::{is_partition_dir, partition_of};
 use crate::storage::{Entry, FsPath};
 use crate::{Error, Progress, Result};
 
@@ -35,11 +35,11 @@ pub(super) fn is_staging(name: &str) -> bool {
 struct Staged(BTreeMap<String, u64>);
 
 impl Staged {
-    fn add(&mut self, place: &FsPath, entry: &Entry, partition: &str, depth: usize) {
+    fn add(&mut self, path: &FsPath, entry: &Entry, partition: &str, depth: usize) {
         // A directory that is closed to us counts as a file of its own age.
-        let entries = (entry.is_folder && depth < MAX_DEPTH).then(|| place.list().ok()).flatten();
+        let entries = (entry.is_dir && depth < MAX_DEPTH).then(|| path.list().ok()).flatten();
         // On HDFS, a file that is still open may have no length yet. Hive leaves its row counts in `tmpstats`.
-        let is_data = (entry.is_folder || entry.len > 0 || place.path().contains(TEMPORARY))
+        let is_data = (entry.is_dir || entry.len > 0 || path.path().contains(TEMPORARY))
             && !is_bookkeeping(&entry.name)
             && !entry.name.starts_with("tmpstats");
         if entries.is_none() && is_data {
@@ -47,9 +47,9 @@ impl Staged {
             *newest = entry.modified.max(*newest);
         }
         for inner in entries.iter().flatten() {
-            let is_partition = inner.is_folder && is_partition_folder(&inner.name);
+            let is_partition = inner.is_dir && is_partition_dir(&inner.name);
             let partition = if is_partition { &format!("{partition}/{}", inner.name) } else { partition };
-            self.add(&place.join(&inner.name), inner, partition, depth + 1);
+            self.add(&path.join(&inner.name), inner, partition, depth + 1);
         }
     }
 }
@@ -58,8 +58,8 @@ impl Staged {
 fn oldest_files(listing: &Listing) -> HashMap<String, u64> {
     let mut oldest = HashMap::new();
     for found in &listing.files {
-        for folder in upwards(folder_of(&found.place.to_string())) {
-            let time = oldest.entry(folder.into()).or_insert(u64::MAX);
+        for dir in upwards(dir_of(&found.path.to_string())) {
+            let time = oldest.entry(dir.into()).or_insert(u64::MAX);
             *time = found.entry.modified.min(*time);
         }
     }
@@ -71,25 +71,25 @@ pub(super) fn leftovers(listing: &Listing, wanted: Wanted, progress: &dyn Progre
     let is_in_export = |url: &str| upwards(url).any(|url| listing.roots.contains(url));
     // A `_SUCCESS` above the export may be another day's.
     let last_success = |target: &str| {
-        let folders = upwards(target).filter(|url| is_in_export(url)).filter_map(|url| listing.folders.get(url));
-        folders.flat_map(|folder| &folder.hidden).filter(|entry| entry.name == SUCCESS).map(|mark| mark.modified).max()
+        let dirs = upwards(target).filter(|url| is_in_export(url)).filter_map(|url| listing.dirs.get(url));
+        dirs.flat_map(|dir| &dir.hidden).filter(|entry| entry.name == SUCCESS).map(|mark| mark.modified).max()
     };
     let oldest = LazyCell::new(|| oldest_files(listing));
 
     let mut skipped = Vec::new();
-    for (url, folder) in &listing.folders {
-        for entry in folder.hidden.iter().filter(|entry| is_staging(&entry.name)) {
+    for (url, dir) in &listing.dirs {
+        for entry in dir.hidden.iter().filter(|entry| is_staging(&entry.name)) {
             progress.check_interrupt()?;
-            let (place, mut staged) = (folder.place.join(&entry.name), Staged::default());
+            let (path, mut staged) = (dir.path.join(&entry.name), Staged::default());
             // Whoever names it as an input wants its files.
-            if listing.roots.iter().any(|root| upwards(root).any(|url| url == place.to_string())) {
+            if listing.roots.iter().any(|root| upwards(root).any(|url| url == path.to_string())) {
                 continue;
             }
-            staged.add(&place, entry, "", 0);
+            staged.add(&path, entry, "", 0);
             staged.0.retain(|partition, _| {
-                let depth = folder.depth + partition.matches('/').count();
+                let depth = dir.depth + partition.matches('/').count();
                 is_in_export(&format!("{url}{partition}"))
-                    && wanted(&partition_of(&format!("{}{partition}", folder.place.path()), depth))
+                    && wanted(&partition_of(&format!("{}{partition}", dir.path.path()), depth))
             });
             for (partition, &newest) in &staged.0 {
                 let target = format!("{url}{partition}");
@@ -101,10 +101,10 @@ pub(super) fn leftovers(listing: &Listing, wanted: Wanted, progress: &dyn Progre
                         again. If the export is known to be whole, remove those files",
                         entry.name
                     );
-                    return Err(Error::export(&folder.place, problem));
+                    return Err(Error::export(&dir.path, problem));
                 }
             }
-            skipped.extend((!staged.0.is_empty()).then(|| format!("{place}: an earlier writer left it behind")));
+            skipped.extend((!staged.0.is_empty()).then(|| format!("{path}: an earlier writer left it behind")));
         }
     }
     Ok(skipped)

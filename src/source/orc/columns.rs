@@ -18,7 +18,7 @@ use super::proto::{ColumnEncoding, StreamKind};
 use super::runs::{Bits, Encoding, Runs};
 use super::stream::Stream;
 use super::tail::Tail;
-use super::tally::Tally;
+use super::tally::RecordedStats;
 use crate::source::footer::VALUE_WEIGHT;
 use crate::source::guard::{Decoded, Undecodable};
 use crate::value::{MILLI, SECOND};
@@ -64,7 +64,7 @@ pub(super) struct ColumnDecoder {
     present: Option<Bits>,
     values: Values,
     children: Vec<ColumnDecoder>,
-    tally: Tally,
+    tally: RecordedStats,
     /// Whether its parent has been NULL in all rows so far.
     is_hidden: bool,
 }
@@ -231,7 +231,7 @@ impl Stripe<'_> {
             present: has_nulls.then(|| Bits::new(self.stream(id, Present))),
             values,
             children: declared.subtypes.iter().map(|&child| self.decoder(child)).collect::<Decoded<_>>()?,
-            tally: Tally::expecting(tail, self.number, id),
+            tally: RecordedStats::expecting(tail, self.number, id),
             is_hidden: true,
         })
     }

@@ -18,8 +18,8 @@ use self::columns::{Budget, OPEN_DECIMAL, Stripe, YEAR_2015};
 use self::proto::TypeKind as Kind;
 use self::proto::{CalendarKind, StreamKind};
 use self::tail::Tail;
-use super::convert::{Form, Stored};
-use super::footer::{Cost, Decoder, Footer, Format, Request, VALUE_WEIGHT};
+use super::convert::{Form, StoredType};
+use super::footer::{Cost, DecodeRequest, Decoder, Footer, Format, VALUE_WEIGHT};
 use super::guard::{Decoded, Guarded, Undecodable};
 use super::times::{Calendar, Clock, Dating};
 use super::writers::{calendar_of_orc_zone, is_plain_spark_type};
@@ -50,7 +50,7 @@ impl Tail {
         id..self.footer.types[id as usize].subtypes.last().map_or(id + 1, |&last| self.ids_within(last).end)
     }
 
-    fn describe(&self, id: u32) -> Stored {
+    fn describe(&self, id: u32) -> StoredType {
         use ColumnType::*;
         let declared = &self.footer.types[id as usize];
         let dated = |kind, form, habit| {
@@ -59,14 +59,16 @@ impl Tail {
                 CalendarKind::JulianGregorian => Dating::Known(Calendar::Legacy),
                 CalendarKind::ProlepticGregorian => Dating::Known(Calendar::Proleptic),
             };
-            Stored { dating, ..Stored::new(kind, form) }
+            StoredType { dating, ..StoredType::new(kind, form) }
         };
-        let nested = |form| Stored::nested(form, declared.subtypes.iter().map(|&id| self.describe(id)).collect());
+        let nested = |form| StoredType::nested(form, declared.subtypes.iter().map(|&id| self.describe(id)).collect());
         // Spark and Iceberg store types that ORC lacks as others, and say so here.
         let note = |key| declared.attributes.iter().find(|note| note.key() == key).map(|note| note.value());
         let spark_type = note("spark.sql.catalyst.type");
         let kind = match declared.kind.unwrap_or(0).try_into() {
-            Ok(Kind::Long) if spark_type == Some("timestamp_ntz") => return Stored::new(Timestamp, Form::Ticks(1000)),
+            Ok(Kind::Long) if spark_type == Some("timestamp_ntz") => {
+                return StoredType::new(Timestamp, Form::Ticks(1000));
+            }
             _ if spark_type.is_some_and(|name| !is_plain_spark_type(name)) => Unsupported,
             _ if note("iceberg.long-type") == Some("TIME") => Unsupported,
             Ok(Kind::Boolean) => Boolean,
@@ -76,7 +78,7 @@ impl Tail {
             Ok(Kind::Long) => BigInt,
             Ok(Kind::Float) => Float,
             Ok(Kind::Double) => Double,
-            Ok(Kind::Char) => return Stored::new(String, Form::Padded),
+            Ok(Kind::Char) => return StoredType::new(String, Form::Padded),
             Ok(Kind::String | Kind::Varchar) => String,
             Ok(Kind::Binary) => Binary,
             Ok(Kind::Decimal) => {
@@ -91,11 +93,11 @@ impl Tail {
             Ok(Kind::List | Kind::Struct | Kind::Union) => return nested(Form::Plain),
             Err(_) => Unsupported,
         };
-        Stored::plain(kind)
+        StoredType::plain(kind)
     }
 
     /// The zone of a stripe's timestamps; `None` if nothing tells.
-    fn zone(&self, stripe: &proto::StripeFooter, request: &Request) -> Decoded<Option<Zone>> {
+    fn zone(&self, stripe: &proto::StripeFooter, request: &DecodeRequest) -> Decoded<Option<Zone>> {
         match stripe.writer_timezone() {
             "" if self.habits.uses_java_zones => Ok(request.stated_zone.cloned()),
             "" => Ok(Some(Zone::UNKNOWN)),
@@ -128,17 +130,18 @@ impl Format for Tail {
         bytes.into_iter().zip(ids).map(cost).collect()
     }
 
-    fn open(&self, file: Arc<Guarded>, request: &Request) -> Decoded<(Decoder, Clock)> {
-        let (number, place) = (request.part, &self.footer.stripes[request.part]);
+    fn open(&self, file: Arc<Guarded>, request: &DecodeRequest) -> Decoded<(Decoder, Clock)> {
+        let (number, stripe_info) = (request.part, &self.footer.stripes[request.part]);
         let misfit = || format!("the footer of stripe {} does not fit the stripe", number + 1);
-        let footer_start = place.offset().saturating_add(place.index_length()).saturating_add(place.data_length());
-        let footer = file.read_at(footer_start..footer_start.saturating_add(place.footer_length()))?;
+        let footer_start =
+            stripe_info.offset().saturating_add(stripe_info.index_length()).saturating_add(stripe_info.data_length());
+        let footer = file.read_at(footer_start..footer_start.saturating_add(stripe_info.footer_length()))?;
         let footer: proto::StripeFooter = self.codec.decode(footer)?;
 
         let ids: Vec<u32> = request.columns.iter().map(|&column| self.column_id(column)).collect();
         let mut is_wanted = vec![false; self.footer.types.len()];
         ids.iter().flat_map(|&id| self.ids_within(id)).for_each(|id| is_wanted[id as usize] = true);
-        let (mut wanted, mut offset) = (Vec::new(), place.offset());
+        let (mut wanted, mut offset) = (Vec::new(), stripe_info.offset());
         for stream in &footer.streams {
             let range = offset..offset.checked_add(stream.length()).ok_or_else(misfit)?;
             offset = range.end;
@@ -174,7 +177,7 @@ impl Format for Tail {
         let mut columns =
             names.zip(ids).map(|(name, id)| Ok((name, stripe.decoder(id)?))).collect::<Decoded<Vec<_>>>()?;
 
-        let (mut rows_left, batch_rows) = (place.number_of_rows() as usize, request.batch_rows);
+        let (mut rows_left, batch_rows) = (stripe_info.number_of_rows() as usize, request.batch_rows);
         let budget = Budget::new(request.batch_bytes, Undecodable::LargeRows);
         let decoder = move || {
             let (rows, mut budget) = (rows_left.min(batch_rows), budget);
@@ -183,8 +186,8 @@ impl Format for Tail {
                 return columns.iter_mut().map(|(_, column)| column.read(rows, None, &mut budget).map(Some)).collect();
             }
             columns.iter().find(|(_, column)| !column.is_as_recorded()).map_or(Ok(None), |(name, _)| {
-                let place = format!("column `{name}` of stripe {}", number + 1);
-                Err(format!("{place} does not match the count or sum that its writer recorded").into())
+                let subject = format!("column `{name}` of stripe {}", number + 1);
+                Err(format!("{subject} does not match the count or sum that its writer recorded").into())
             })
         };
         Ok((Box::new(decoder), Clock { zone, candidates, likely_calendar, is_java: self.habits.uses_java_zones }))

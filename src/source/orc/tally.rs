@@ -8,7 +8,7 @@ use crate::value::parse_decimal;
 
 /// What is still to come. `None` where the writer's figure is missing or not to be trusted.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct RecordedStats {
     values: Option<u64>,
     /// Of integers, of the digits of decimals, or of the lengths of strings.
     sum: Option<i128>,
@@ -42,7 +42,7 @@ fn recorded_sum(tail: &Tail, declared: &Type, statistics: &ColumnStatistics) -> 
     }
 }
 
-impl Tally {
+impl RecordedStats {
     pub fn expecting(tail: &Tail, stripe: usize, id: u32) -> Self {
         let declared = &tail.footer.types[id as usize];
         let statistics = tail.statistics(stripe, id).filter(|_| tail.habits.counts_hold);

@@ -21,8 +21,8 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 use self::metadata::{Chunk, Metadata, PageStart, RowGroup};
 use self::pages::{Pages, Shared};
 use self::schema::Field;
-use super::convert::Stored;
-use super::footer::{Cost, Decoder, Footer, Format, Request, VALUE_WEIGHT};
+use super::convert::StoredType;
+use super::footer::{Cost, DecodeRequest, Decoder, Footer, Format, VALUE_WEIGHT};
 use super::guard::{Decoded, Guarded, Undecodable};
 use super::times::Clock;
 use super::writers::{self, Habits};
@@ -65,7 +65,7 @@ pub(super) fn read_footer(file: &Arc<Guarded>) -> Decoded<Footer> {
     let describe = |column: &Field| {
         let (name, stored) = (column.element.name.clone(), column.stored(&habits));
         let kind = if disguised.contains(&name) { ColumnType::Unsupported } else { stored.kind };
-        (name, Stored { kind, ..stored })
+        (name, StoredType { kind, ..stored })
     };
     let mut fixed_lens = Vec::new();
     root.fixed_lens(&mut fixed_lens);
@@ -77,7 +77,7 @@ pub(super) fn read_footer(file: &Arc<Guarded>) -> Decoded<Footer> {
         format: Box::new(ParquetFile {
             columns: root.children,
             row_groups: metadata.row_groups,
-            is_remote: !file.place.is_local(),
+            is_remote: !file.path.is_local(),
             fixed_lens,
             habits,
             zone,
@@ -154,7 +154,7 @@ impl Format for ParquetFile {
         self.columns.iter().map(|column| column.leaves.clone().fold(Cost::default(), add)).collect()
     }
 
-    fn open(&self, file: Arc<Guarded>, request: &Request) -> Decoded<(Decoder, Clock)> {
+    fn open(&self, file: Arc<Guarded>, request: &DecodeRequest) -> Decoded<(Decoder, Clock)> {
         let group = &self.row_groups[request.part];
         let columns = request.columns.iter().map(|&column| &self.columns[column]);
         let chunks: Vec<&Chunk> = columns.clone().flat_map(|column| &group.chunks[column.leaves.clone()]).collect();

@@ -22,12 +22,12 @@ pub(super) fn disguised_columns(metadata: &Metadata) -> HashSet<String> {
 
 fn in_spark_schema(json: &str) -> Option<Vec<String>> {
     #[derive(Deserialize)]
-    struct Schema<'a> {
+    struct SparkSchema<'a> {
         #[serde(borrow)]
-        fields: Vec<Column<'a>>,
+        fields: Vec<SparkField<'a>>,
     }
     #[derive(Deserialize)]
-    struct Column<'a> {
+    struct SparkField<'a> {
         name: String,
         #[serde(borrow)]
         r#type: &'a RawValue,
@@ -41,7 +41,7 @@ fn in_spark_schema(json: &str) -> Option<Vec<String>> {
         fields.chain(within).any(is_disguised)
     }
     // Each column by itself, so that one too deep for the JSON parser hides no other.
-    let columns = serde_json::from_str::<Schema>(json).ok()?.fields.into_iter();
+    let columns = serde_json::from_str::<SparkSchema>(json).ok()?.fields.into_iter();
     let disguised = columns.filter(|column| column.r#type.get().parse().is_ok_and(|kind| is_disguised(&kind)));
     Some(disguised.map(|column| column.name).collect())
 }

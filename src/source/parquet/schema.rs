@@ -10,7 +10,7 @@ use parquet::basic::{ConvertedType, Repetition, Type as Physical};
 use parquet::schema::types::{Type, TypePtr};
 
 use super::metadata::{Annotation, Element};
-use crate::source::convert::{Form, Stored};
+use crate::source::convert::{Form, StoredType};
 use crate::source::footer::MAX_NESTING;
 use crate::source::guard::{Decoded, Undecodable};
 use crate::source::writers::Habits;
@@ -93,20 +93,21 @@ impl Field {
     }
 
     /// How to read the arrays of [`Self::layout`].
-    pub fn stored(&self, habits: &Habits) -> Stored {
+    pub fn stored(&self, habits: &Habits) -> StoredType {
         let value = self.value(habits);
-        if self.is_repeated() { Stored::nested(Form::Plain, vec![value]) } else { value }
+        if self.is_repeated() { StoredType::nested(Form::Plain, vec![value]) } else { value }
     }
 
     /// One value of it, even if it is repeated.
-    fn value(&self, habits: &Habits) -> Stored {
-        let wrapped = |inner| Stored::nested(Form::Wrapper, vec![inner]);
+    fn value(&self, habits: &Habits) -> StoredType {
+        let wrapped = |inner| StoredType::nested(Form::Wrapper, vec![inner]);
         let fields = |group: &Self| group.children.iter().map(|child| child.stored(habits)).collect();
-        let list_of_only_field =
-            |group: &Self| wrapped(Stored::nested(Form::Plain, vec![Stored::nested(Form::Wrapper, fields(group))]));
+        let list_of_only_field = |group: &Self| {
+            wrapped(StoredType::nested(Form::Plain, vec![StoredType::nested(Form::Wrapper, fields(group))]))
+        };
         match (self.element.annotation, &self.children[..]) {
             (_, []) => self.leaf(habits),
-            (Annotation::None, _) => Stored::nested(Form::Plain, fields(self)),
+            (Annotation::None, _) => StoredType::nested(Form::Plain, fields(self)),
             (Annotation::List, [items]) if items.is_repeated() => match &items.children[..] {
                 // The specification's rules for telling today's three levels from the two of older writers.
                 [only]
@@ -119,19 +120,19 @@ impl Field {
                 _ => wrapped(items.stored(habits)),
             },
             (Annotation::Map, [entries]) if entries.is_repeated() && entries.children.len() == 2 => {
-                wrapped(Stored::nested(Form::Map, fields(entries)))
+                wrapped(StoredType::nested(Form::Map, fields(entries)))
             }
             // A map with no values is a list of its keys.
             (Annotation::Map, [keys]) if keys.is_repeated() && keys.children.len() == 1 => list_of_only_field(keys),
-            _ => Stored::plain(ColumnType::Unsupported),
+            _ => StoredType::plain(ColumnType::Unsupported),
         }
     }
 
-    fn leaf(&self, habits: &Habits) -> Stored {
+    fn leaf(&self, habits: &Habits) -> StoredType {
         use ColumnType::*;
         use Physical::*;
-        let dated = |kind, form, dating| Stored { dating, ..Stored::new(kind, form) };
-        let Some(physical) = self.element.physical else { return Stored::plain(Unsupported) };
+        let dated = |kind, form, dating| StoredType { dating, ..StoredType::new(kind, form) };
+        let Some(physical) = self.element.physical else { return StoredType::plain(Unsupported) };
         let is_bytes = physical == BYTE_ARRAY || self.element.len > 0;
         let kind = match (physical, self.element.annotation) {
             (_, Annotation::AlwaysNull) => Void,
@@ -152,7 +153,7 @@ impl Field {
                 let digits = precision.try_into().ok().zip(scale.try_into().ok());
                 let kind = digits.and_then(|(precision, scale)| ColumnType::decimal(precision, scale));
                 let form = if is_bytes && !self.is_short_decimal() { Form::BigEndian } else { Form::Plain };
-                return Stored::new(kind.unwrap_or(Unsupported), form);
+                return StoredType::new(kind.unwrap_or(Unsupported), form);
             }
             (INT32, Annotation::Date) => return dated(Date, Form::Plain, habits.dates),
             (INT96, Annotation::None) => {
@@ -161,12 +162,12 @@ impl Field {
             (INT64, Annotation::Timestamp { nanos, is_instant: true }) => {
                 return dated(Instant, Form::Ticks(nanos), habits.int64_instants);
             }
-            (INT64, Annotation::Timestamp { nanos, .. }) => return Stored::new(Timestamp, Form::Ticks(nanos)),
+            (INT64, Annotation::Timestamp { nanos, .. }) => return StoredType::new(Timestamp, Form::Ticks(nanos)),
             (BYTE_ARRAY, Annotation::None) if habits.bytes_are_text => String,
             (_, Annotation::Text) if is_bytes => String,
             (_, Annotation::None | Annotation::Bytes) if is_bytes => Binary,
             _ => Unsupported,
         };
-        Stored::plain(kind)
+        StoredType::plain(kind)
     }
 }

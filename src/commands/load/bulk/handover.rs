@@ -16,16 +16,15 @@ pub(super) enum Handover {
 impl Handover {
     /// The server moves files as our user, so we try that with an empty directory in `ours`. `token` is the load's.
     pub fn find(cluster: &Cluster, token: &str, ours: &FsPath) -> Result<Self> {
-        let Some(folder) = cluster.storage.place(token).ok().filter(|folder| !folder.is_local() && !ours.is_local())
-        else {
+        let Some(dir) = cluster.storage.path(token).ok().filter(|dir| !dir.is_local() && !ours.is_local()) else {
             return Ok(Self::Copy);
         };
         // No family has a name that starts with a dot.
         let name = format!(".probe-{:016x}", fastrand::u64(..));
         let probe = ours.join(&name);
-        probe.create_folder()?;
-        Ok(match probe.rename_to(&folder.join(&name)) {
-            Ok(()) => Self::Move(folder),
+        probe.create_dir()?;
+        Ok(match probe.rename_to(&dir.join(&name)) {
+            Ok(()) => Self::Move(dir),
             Err(error) => Self::CopySince(error),
         })
     }
@@ -45,10 +44,10 @@ impl Handover {
 }
 
 /// Under quotas a server sizes each file as its own user, and calls it a quota's refusal if it cannot get at one.
-pub(super) fn with_closed_folders(mut error: Error, file: &FsPath) -> Error {
+pub(super) fn with_closed_dirs(mut error: Error, file: &FsPath) -> Error {
     if let Error::Refused { cause: Refusal::SpaceQuota, problem, .. } = &mut error {
         let closed: Vec<String> =
-            file.ancestors().skip(1).filter(FsPath::is_closed).map(|folder| folder.to_string()).collect();
+            file.ancestors().skip(1).filter(FsPath::is_closed).map(|dir| dir.to_string()).collect();
         if !closed.is_empty() {
             *problem += &format!(
                 "\nUnder quotas, HBase's own user must be able to pass through the directories above the files: \

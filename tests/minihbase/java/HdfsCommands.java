@@ -3,6 +3,7 @@ import java.security.PrivilegedExceptionAction;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.permission.AclEntry;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.security.UserGroupInformation;
@@ -15,6 +16,8 @@ final class HdfsCommands {
     loop.on("delete", args -> fs.delete(new Path(args[0]), true));
     loop.on("open-to-all", args -> openToAll(fs, fs.getFileStatus(new Path(args[0]))));
     loop.on("set-mode", args -> fs.setPermission(new Path(args[0]), new FsPermission(args[1])));
+    // PATH ENTRIES, as `setfacl -m` takes them
+    loop.on("add-acl", args -> fs.modifyAclEntries(new Path(args[0]), AclEntry.parseAclSpec(args[1], true)));
     loop.on("list", args -> list(loop, fs, new Path(args[0])));
     // Flips one byte and keeps length and owner, so that only a digest can tell.
     loop.on("damage", args -> {

@@ -24,7 +24,8 @@ import org.apache.hadoop.security.UserGroupInformation;
  * <p>Without Kerberos, HDFS belongs to the user hdfs and HBase runs as hbase, so neither HBase nor
  * a client is the superuser. "clock" is how far HBase's clock is ahead of the host's. The words:
  * "hdfs-only"; "ha" gives HDFS two NameNodes; "detached" ignores standard input; "acls" and "labels" guard the cells;
- * "zone" puts HBase's files in an encryption zone, and "viewfs" behind a mount table.
+ * "acl-sync" turns HBase's READ grants into HDFS ACLs; "zone" puts HBase's files in an encryption zone, and "viewfs"
+ * behind a mount table.
  */
 public final class MiniHBase {
   private static final String NAME_SERVICE = "ns1";
@@ -73,7 +74,7 @@ public final class MiniHBase {
 
     if (!options.contains("hdfs-only")) {
       LocalHBaseCluster hbase = startHBase(dir, site, options.contains("viewfs"));
-      new TableCommands(loop, hbase);
+      new StoreCommands(loop, new TableCommands(loop, hbase));
       ProductionCommands.register(loop, hbase);
     }
     File conf = new File(dir, "conf");
@@ -110,6 +111,7 @@ public final class MiniHBase {
     conf.set("hbase.coprocessor.user.region.classes", LoadTrap.class.getName());
     conf.set("hbase.crypto.keyprovider", "org.apache.hadoop.hbase.io.crypto.KeyProviderForTesting");
     conf.setInt("hbase.lease.recovery.first.pause", 200);
+    conf.setBoolean("dfs.namenode.acls.enabled", true);
     for (Map.Entry<String, String> setting : site) conf.set(setting.getKey(), setting.getValue());
     ProductionCommands.addCoprocessor(conf, "region", CallWatcher.class);
     return conf;

@@ -16,6 +16,7 @@ import org.apache.hadoop.hbase.quotas.ThrottleType;
 import org.apache.hadoop.hbase.replication.ReplicationPeerConfig;
 import org.apache.hadoop.hbase.security.access.AccessController;
 import org.apache.hadoop.hbase.security.access.Permission;
+import org.apache.hadoop.hbase.security.access.SnapshotScannerHDFSAclController;
 import org.apache.hadoop.hbase.security.access.UserPermission;
 import org.apache.hadoop.hbase.security.visibility.CellVisibility;
 import org.apache.hadoop.hbase.security.visibility.VisibilityClient;
@@ -35,6 +36,10 @@ final class ProductionCommands {
     if (options.contains("acls")) {
       site.setBoolean("hbase.security.authorization", true);
       for (String kind : List.of("master", "regionserver", "region")) addCoprocessor(site, kind, AccessController.class);
+    }
+    if (options.contains("acl-sync")) {
+      site.setBoolean("hbase.acl.sync.to.hdfs.enable", true);
+      addCoprocessor(site, "master", SnapshotScannerHDFSAclController.class);
     }
     if (options.contains("labels")) {
       site.setBoolean("hbase.security.authorization", true);
@@ -89,6 +94,10 @@ final class ProductionCommands {
       if (args.length > 3) put.setCellVisibility(new CellVisibility(args[3]));
       connection.getTable(TableName.valueOf(args[0])).put(put);
     });
+
+    // TABLE ROW VALUE USER, who may read this cell
+    loop.on("put-with-acl", args -> connection.getTable(TableName.valueOf(args[0])).put(new Put(Bytes.toBytes(args[1]))
+        .addColumn(FAMILY, Bytes.toBytes("v"), Bytes.toBytes(args[2])).setACL(args[3], new Permission(Permission.Action.READ))));
 
     // ID CLUSTER_KEY
     loop.on("add-peer", args -> admin.addReplicationPeer(args[0], ReplicationPeerConfig.newBuilder().setClusterKey(args[1]).build()));

@@ -24,7 +24,7 @@ final class TableCommands {
   private final CommandLoop loop;
   private final LocalHBaseCluster cluster;
   private final Connection connection;
-  private final Admin admin;
+  final Admin admin;
 
   TableCommands(CommandLoop loop, LocalHBaseCluster cluster) throws Exception {
     this.loop = loop;
@@ -37,6 +37,13 @@ final class TableCommands {
     loop.on("scan", args -> scan(args[0], new Scan()));
     loop.on("reverse-scan", args -> scan(args[0], new Scan().setReversed(true)));
     loop.on("prefix-scan", args -> scan(args[0], new Scan().setRowPrefixFilter(Bytes.toBytesBinary(args[1]))));
+    // TABLE VERSIONS START STOP FROM TO [FAMILY]...
+    loop.on("query", args -> {
+      Scan scan = new Scan().readVersions(Integer.parseInt(args[1])).withStartRow(Bytes.toBytesBinary(args[2]))
+          .withStopRow(Bytes.toBytesBinary(args[3])).setTimeRange(Long.parseLong(args[4]), Long.parseLong(args[5]));
+      for (int i = 6; i < args.length; i++) scan.addFamily(Bytes.toBytes(args[i]));
+      scan(args[0], scan);
+    });
     loop.on("get", this::get);
     loop.on("put", this::put);
     // TABLE ROW TIMESTAMP [FAMILY QUALIFIER]
@@ -87,7 +94,10 @@ final class TableCommands {
     loop.on("checksum-failures", args -> loop.out.println(HFile.getChecksumFailuresCount()));
   }
 
-  /** TABLE SPLITS FAMILY[,SETTING=VALUE...]..., where SPLITS is empty or such as HexStringSplit:4. */
+  /**
+   * TABLE SPLITS FAMILY[,SETTING=VALUE...]..., where SPLITS is empty or such as HexStringSplit:4.
+   * Settings after an empty FAMILY are the table's.
+   */
   private void create(String[] args) throws Exception {
     TableName name = TableName.valueOf(args[0]);
     if (!List.of(admin.listNamespaces()).contains(name.getNamespaceAsString())) {
@@ -96,6 +106,10 @@ final class TableCommands {
     TableDescriptorBuilder table = TableDescriptorBuilder.newBuilder(name);
     for (int i = 2; i < args.length; i++) {
       String[] words = args[i].split(",");
+      if (words[0].isEmpty()) {
+        for (int j = 1; j < words.length; j++) table.setValue(words[j].split("=")[0], words[j].split("=")[1]);
+        continue;
+      }
       ColumnFamilyDescriptorBuilder family = ColumnFamilyDescriptorBuilder.newBuilder(Bytes.toBytes(words[0]));
       for (int j = 1; j < words.length; j++) family.setValue(words[j].split("=")[0], words[j].split("=")[1]);
       table.setColumnFamily(family.build());
@@ -146,7 +160,7 @@ final class TableCommands {
     }
   }
 
-  private List<HRegion> regions(TableName table) {
+  List<HRegion> regions(TableName table) {
     List<HRegion> regions = new ArrayList<>();
     for (RegionServerThread server : cluster.getLiveRegionServers()) {
       regions.addAll(server.getRegionServer().getRegions(table));
@@ -177,7 +191,7 @@ final class TableCommands {
     await("the split", () -> regions(table).size() > before);
   }
 
-  private static void await(String what, Callable<Boolean> done) throws Exception {
+  static void await(String what, Callable<Boolean> done) throws Exception {
     for (int tries = 0; !done.call(); tries++) {
       if (tries == 1200) throw new AssertionError(what + " did not finish");
       Thread.sleep(100);

@@ -14,6 +14,7 @@ pub struct Resources {
     /// Where sorting spills to. With none, a build spills beside its output, or into the system's temporary directory.
     pub tmp_dirs: Vec<PathBuf>,
     /// In place of those that follow from `memory`.
+    #[doc(hidden)]
     pub sort_sizes: Option<SortSizes>,
 }
 
@@ -27,6 +28,7 @@ impl Resources {
         resources
     }
 
+    #[doc(hidden)]
     pub fn spill_dirs(&self) -> Vec<PathBuf> {
         if self.tmp_dirs.is_empty() { vec![std::env::temp_dir()] } else { self.tmp_dirs.clone() }
     }

@@ -15,6 +15,14 @@ impl fmt::Display for EscapedBytes {
     }
 }
 
+/// Plain text in any script as it is, and anything else as [`EscapedBytes`] shows it.
+pub fn readable(bytes: &[u8]) -> String {
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.contains(|c: char| c.is_control() || c == '\\') => text.into(),
+        _ => hfile_format::Escaped(bytes).to_string(),
+    }
+}
+
 impl FromStr for EscapedBytes {
     type Err = String;
 

@@ -15,7 +15,7 @@ mod threads;
 pub use backoff::Backoff;
 pub use decimal::parse_decimal;
 pub use error::{Error, Fault, Origin, Refusal, Result, unknown_name};
-pub use escaped_bytes::EscapedBytes;
+pub use escaped_bytes::{EscapedBytes, readable};
 pub use key_range::KeyRange;
 pub use names::{TableName, check_family_name};
 pub use progress::{Progress, Silent, Unit, WithinStage};

@@ -118,7 +118,8 @@ impl FsPath {
         self.access.file_mode()
     }
 
-    /// Gives the file these bytes at one stroke, and for good. `draft` is a name in its directory that nobody else uses now.
+    /// Gives the file these bytes at one stroke, and for good.
+    /// `draft` is a name in its directory that nobody else uses now.
     pub fn replace_with(&self, bytes: &[u8], draft: &str) -> Result<()> {
         let draft = self.beside(draft);
         draft.remove()?;
@@ -165,7 +166,7 @@ impl FsPath {
         self.system.is_closed(&self.path)
     }
 
-    /// This place, and each directory above it.
+    /// This path, and each directory above it.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), Self::parent)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileRows, MANIFEST, REJECTS, digest_of};
+use super::{FileRows, MANIFEST, digest_of, family_dir, manifest_path, rejects_path, table_dir};
 use crate::job::{Job, Table, TableName};
 use crate::regions::KeyRange;
 use crate::storage::{FsPath, RangeReader, versioned};
@@ -109,12 +109,6 @@ impl FamilyManifest {
 }
 
 impl Manifest {
-    /// The same for builds with the same files, and for no others.
-    pub fn id(&self) -> String {
-        let paths: String = self.files().map(|(dir, file)| format!("{dir}/{}", file.name)).collect();
-        format!("{:016x}", xxhash_rust::xxh3::xxh3_64(paths.as_bytes()))
-    }
-
     /// Whether `dir` has a manifest of the same files.
     pub(crate) fn is_in(&self, dir: &FsPath) -> bool {
         Self::read(dir).is_ok_and(|there| there.tables == self.tables)
@@ -122,9 +116,9 @@ impl Manifest {
 
     /// Fails unless every file is in `build`, at its size.
     pub(crate) fn check_sizes(&self, build: &FsPath) -> Result<()> {
-        for (dir, file) in self.files() {
-            let path = build.join(&dir).join(&file.name);
-            if path.entry()?.is_none_or(|entry| entry.len != file.bytes) {
+        for built in self.files() {
+            let path = built.path_in(build);
+            if path.entry()?.is_none_or(|entry| entry.len != built.file.bytes) {
                 return Err(Error::damaged(
                     build,
                     format!("{path} is missing, or has another size than the manifest says. Build again"),
@@ -137,7 +131,7 @@ impl Manifest {
     /// The rows of one table of the build in `build`.
     pub(crate) fn rows<'a>(&'a self, build: &FsPath, table: usize, range: &'a KeyRange) -> FileRows<'a> {
         let (rules, built) = (&self.job.tables[table], &self.tables[table]);
-        FileRows::new(&self.job, &build.join(&built.name.dir()), rules.families.iter().zip(&built.families), range)
+        FileRows::new(&self.job, &table_dir(build, &built.name), rules.families.iter().zip(&built.families), range)
     }
 
     pub(crate) fn new(job: &Job, totals: BTreeMap<String, String>, tables: Vec<TableManifest>) -> Self {
@@ -154,7 +148,7 @@ impl Manifest {
 
     /// Of the build in `dir`.
     pub fn read(dir: &FsPath) -> Result<Self> {
-        let path = dir.join(MANIFEST);
+        let path = manifest_path(dir);
         let missing =
             || Error::setting(dir, format!("it has no {MANIFEST}; give the directory that `hfilegen build` made"));
         let manifest: Self = versioned::read(&path, FORMAT_VERSION, "Build again")?.ok_or_else(missing)?;
@@ -184,23 +178,16 @@ impl Manifest {
 
     /// Removes the build in `build`, and leaves whatever else has been put there.
     pub(crate) fn remove(&self, build: &FsPath) -> Result<()> {
-        let files: Vec<FsPath> = self.files().map(|(dir, file)| build.join(&dir).join(&file.name)).collect();
+        let files: Vec<FsPath> = self.files().map(|file| file.path_in(build)).collect();
         in_parallel(&files, 8, FsPath::remove)?;
         for table in &self.tables {
-            let dir = build.join(&table.name.dir());
-            table.families.iter().try_for_each(|family| dir.join(&family.name).remove_if_empty())?;
-            dir.remove_if_empty()?;
+            for family in &table.families {
+                family_dir(build, &table.name, &family.name).remove_if_empty()?;
+            }
+            table_dir(build, &table.name).remove_if_empty()?;
         }
-        [REJECTS, MANIFEST].iter().try_for_each(|name| build.join(name).remove())?;
+        rejects_path(build).remove()?;
+        manifest_path(build).remove()?;
         build.remove_if_empty()
-    }
-
-    /// Every file, with the path of its directory within the build.
-    pub fn files(&self) -> impl Iterator<Item = (String, &FileManifest)> {
-        self.tables.iter().flat_map(|table| {
-            table.families.iter().flat_map(|family| {
-                family.files.iter().map(|file| (format!("{}/{}", table.name.dir(), family.name), file))
-            })
-        })
     }
 }

@@ -18,7 +18,7 @@ use crate::row::{FamilyLayout, Row, RowStream};
 use crate::storage::FsPath;
 use crate::{Error, EscapedBytes, Progress, Result, join};
 
-/// HDFS takes half a second to close a file, nearly all of it waiting. Lanes share these, but have four at least.
+/// HDFS takes half a second to close a file, nearly all of it waiting. Range writers share these, down to four.
 const CLOSING_AT_ONCE: usize = 16;
 
 pub struct TableFiles {
@@ -27,18 +27,8 @@ pub struct TableFiles {
 }
 
 /// Writes the rows of one of a job's tables under `dir`, on the current thread pool.
+/// So many `range_writers` are at work in all, and share the memory and the open files.
 pub fn write_table(
-    job: &Job,
-    table: usize,
-    rows: &mut dyn RowStream,
-    dir: &FsPath,
-    progress: &dyn Progress,
-) -> Result<TableFiles> {
-    write_range(job, table, rows, dir, 1, progress)
-}
-
-/// As [`write_table`], with a share of the memory and the open files.
-pub(super) fn write_range(
     job: &Job,
     table: usize,
     rows: &mut dyn RowStream,

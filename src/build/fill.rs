@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::rows::{KeyFilter, REJECTS_TABLE, SortedRows};
-use super::{InputStats, Resources, RowSet};
+use super::{InputStats, Resources, RowSet, open_reader};
 use crate::job::Job;
 use crate::mapping::{Mapped, Mapping, RecordSink};
 use crate::size::Size;
@@ -54,15 +54,6 @@ struct Shared<'a> {
 /// Reads and sorts all of a job's rows, for all its tables, on the current thread pool.
 pub fn sort_rows<'j>(
     job: &'j Job,
-    storage: &Storage,
-    resources: &Resources,
-    progress: &dyn Progress,
-) -> Result<SortedRows<'j>> {
-    sort_some_rows(job, None, storage, resources, progress)
-}
-
-pub(crate) fn sort_some_rows<'j>(
-    job: &'j Job,
     is_wanted: Option<KeyFilter<'j>>,
     storage: &Storage,
     resources: &Resources,
@@ -85,10 +76,9 @@ pub(crate) fn fill(
 ) -> Result<(Sorter, InputStats)> {
     let mapping = Mapping::new(job)?;
     let mut input_stats = InputStats::new(job, &mapping);
-    let columns: Vec<usize> = mapping.columns.iter().copied().chain(input_stats.totals.columns()).collect();
-    let mut reader =
-        Reader::new(&job.source, storage, &columns, Sampling::Share { start: share.start, end: share.end })?;
-    let sizes = reader.fit(&RowSet::resources_beside(job, resources)?)?;
+    let columns = mapping.columns.iter().copied().chain(input_stats.totals.columns());
+    let sampling = Sampling::Share { start: share.start, end: share.end };
+    let (reader, sizes) = open_reader(job, columns, sampling, storage, &RowSet::resources_beside(job, resources)?)?;
 
     let total_rows = share.end - share.start;
     progress.begin("reading", total_rows, Unit::Rows);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Resources, Totals};
+use super::{Resources, Totals, open_reader};
 use crate::job::Job;
 use crate::mapping::Mapping;
-use crate::source::{Batch, Reader, Sampling};
+use crate::source::{Batch, Sampling};
 use crate::storage::Storage;
 use crate::{Error, Progress, Result, lock};
 
@@ -39,9 +39,7 @@ impl InputStats {
         let mapping = Mapping::new(job)?;
         let empty = Self::new(job, &mapping);
         let mapped = mapping.columns.iter().copied().filter(|_| finds_rejects);
-        let mut reader =
-            Reader::new(&job.source, storage, &Vec::from_iter(empty.totals.columns().chain(mapped)), Sampling::All)?;
-        reader.fit(resources)?;
+        let (reader, _) = open_reader(job, empty.totals.columns().chain(mapped), Sampling::All, storage, resources)?;
         let all = std::sync::Mutex::new(empty.clone());
         let add = |batch: &Batch| {
             let mut part = empty.clone();

@@ -1,4 +1,7 @@
 //! A job into HFiles and a manifest, which appear by one rename or not at all.
+//!
+//! Every build has the same steps: sort the rows, write each share of the regions, put the shares together,
+//! and publish. [`build`] takes them in one process, with one share. Tasks take them one at a time.
 
 mod blocks;
 mod files;
@@ -6,6 +9,7 @@ mod fill;
 mod input_stats;
 mod part;
 mod range_writers;
+mod reading;
 mod row_set;
 mod rows;
 mod totals;
@@ -13,21 +17,19 @@ mod totals;
 use serde::Serialize;
 
 pub use crate::resources::Resources;
-pub use files::{TableFiles, write_table};
-pub use fill::sort_rows;
-pub(crate) use fill::{fill, sort_some_rows};
+pub(crate) use fill::fill;
 pub(crate) use input_stats::InputStats;
-pub(crate) use part::{TablePart, share_of};
+pub(crate) use part::{Share, TablePart};
+pub(crate) use reading::open_reader;
 pub(crate) use row_set::RowSet;
-pub(crate) use rows::{REJECTS_TABLE, record_range};
-pub use rows::{SortedRows, TableRows};
+pub(crate) use rows::{REJECTS_TABLE, SortedRows, record_range};
 pub(crate) use totals::Sum;
 use totals::Totals;
+#[doc(hidden)]
+pub use {files::write_table, fill::sort_rows};
 
-use crate::artifact::{MANIFEST, Manifest, REJECTS, TableManifest};
+use crate::artifact::{Draft, Manifest, TableManifest};
 use crate::job::Job;
-use crate::plan::{Finding, findings_after_build, findings_before_build};
-use crate::row::Row;
 use crate::sort::SortStats;
 use crate::storage::{FsPath, Storage, is_within};
 use crate::{Error, Progress, Result, Unit};
@@ -38,81 +40,56 @@ pub struct Built {
     pub manifest: Manifest,
     /// For each table.
     pub rows_per_region: Vec<Vec<u64>>,
+    #[doc(hidden)]
     pub sort: SortStats,
-    pub findings: Vec<Finding>,
 }
 
 impl Built {
-    /// Adds the findings that take true counts to the earlier ones, and warns of them.
-    pub(crate) fn new(
-        manifest: Manifest,
-        rows_per_region: Vec<Vec<u64>>,
-        sort: SortStats,
-        mut findings: Vec<Finding>,
-        progress: &dyn Progress,
-    ) -> Self {
-        for finding in findings_after_build(&manifest.job, &manifest, &rows_per_region, &findings) {
-            progress.warn(&finding.to_string());
-            findings.push(finding);
+    /// Fails unless the rows add up. `tables` has all regions of each of the job's tables.
+    pub(crate) fn new(job: &Job, input_stats: &InputStats, tables: Vec<TablePart>, sort: SortStats) -> Result<Self> {
+        let (mut manifests, mut rows_per_region) = (Vec::new(), Vec::new());
+        for (table, written) in job.tables.iter().zip(tables) {
+            manifests.push(TableManifest::new(table, written.rows, written.families)?);
+            rows_per_region.push(written.rows_per_region);
         }
-        Self { manifest, rows_per_region, sort, findings }
+        Ok(Self { manifest: Manifest::new(job, input_stats.checked_totals(job)?, manifests), rows_per_region, sort })
+    }
+
+    pub(crate) fn publish(&self, draft: Draft, check: Option<&dyn KeyCheck>, progress: &dyn Progress) -> Result<()> {
+        draft.publish(&self.manifest, |dir| {
+            progress.check_interrupt()?;
+            check.map_or(Ok(()), |check| check.admit(dir, &self.manifest, progress))
+        })
     }
 }
 
-/// Sees every row of a build before it is written, and can stop the build.
-pub trait KeyCheck: Send {
-    /// Called in the order of the tables and of their keys.
-    fn check(&mut self, table: usize, rows: &[Row]) -> Result<()>;
-
-    /// Called once all files are written, just before the build is published.
-    fn commit(&mut self) -> Result<()>;
+/// A last check of a complete build, such as the key registry's.
+pub trait KeyCheck: Sync {
+    /// An error keeps the build in `dir` from being published or loaded. It may be asked about one build again.
+    fn admit(&self, dir: &FsPath, manifest: &Manifest, progress: &dyn Progress) -> Result<()>;
 }
 
 /// Builds `job` into the directory `out`, which must not exist or be empty.
 pub fn build(
     job: &Job,
     out: &FsPath,
-    storage: &Storage,
-    resources: &Resources,
-    progress: &dyn Progress,
-) -> Result<Built> {
-    build_checked(job, out, None, storage, resources, progress)
-}
-
-/// As [`build`], with a further check of the rows.
-pub fn build_checked(
-    job: &Job,
-    out: &FsPath,
-    mut check: Option<&mut dyn KeyCheck>,
+    check: Option<&dyn KeyCheck>,
     storage: &Storage,
     resources: &Resources,
     progress: &dyn Progress,
 ) -> Result<Built> {
     check_out(job, out)?;
-    let draft = Draft::create(out)?;
+    let draft = Draft::temporary(out)?;
     let resources = resources.spilling_beside(&draft.dir);
-    let findings = findings_before_build(job, out);
-    findings.iter().for_each(|finding| progress.warn(&finding.to_string()));
-
-    let (manifest, rows_per_region, sort) = resources.run(|| {
-        let sorted = sort_rows(job, storage, &resources, progress)?;
+    resources.run(|| {
+        let sorted = sort_rows(job, None, storage, &resources, progress)?;
         progress.begin("writing", sorted.records(), Unit::Rows);
-        let (mut tables, mut rows_per_region) = (Vec::new(), Vec::new());
-        for (number, table) in job.tables.iter().enumerate() {
-            let regions = 0..table.splits.len() as u64 + 1;
-            let (written, _) = sorted.write_regions(number, regions, &draft.dir, check.as_deref_mut(), progress)?;
-            tables.push(TableManifest::new(table, written.rows, written.families)?);
-            rows_per_region.push(written.rows_per_region);
-        }
-        sorted.write_rejects(&draft.dir.join(REJECTS))?;
-        Ok((Manifest::new(job, sorted.totals.clone(), tables), rows_per_region, sorted.stats()))
-    })?;
-    draft.dir.join(MANIFEST).write_all(&manifest.to_bytes())?;
-    progress.check_interrupt()?;
-    check.map_or(Ok(()), KeyCheck::commit)?;
-    draft.publish()?;
-
-    Ok(Built::new(manifest, rows_per_region, sort, findings, progress))
+        let (tables, _) = sorted.write_share(0..job.tables.len(), Share::WHOLE, &draft.dir, progress)?;
+        let built = Built::new(job, &sorted.input_stats, tables, sorted.stats())?;
+        // The check can use the sorter's memory.
+        drop(sorted);
+        built.publish(draft, check, progress).map(|()| built)
+    })
 }
 
 /// Fails unless a build of `job` can be published at `out`.
@@ -125,35 +102,4 @@ pub(crate) fn check_out(job: &Job, out: &FsPath) -> Result<()> {
         return Err(Error::setting("--out", format!("{out} exists already; remove it or choose another directory")));
     }
     Ok(())
-}
-
-/// A hidden directory beside its target, which is removed unless it is published.
-struct Draft {
-    dir: FsPath,
-    target: FsPath,
-    is_published: bool,
-}
-
-impl Draft {
-    fn create(target: &FsPath) -> Result<Self> {
-        let dir = target.beside(&format!(".{:.100}.building-{:016x}", target.name(), fastrand::u64(..)));
-        dir.create_dir()?;
-        Ok(Self { dir, target: target.clone(), is_published: false })
-    }
-
-    fn publish(mut self) -> Result<()> {
-        self.dir.sync_dir()?;
-        self.dir.rename_to(&self.target)?;
-        self.is_published = true;
-        self.target.sync_parent()
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if !self.is_published {
-            // The error that brought us here is the one to report.
-            let _ = self.dir.remove();
-        }
-    }
 }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::artifact::{FamilyManifest, RowCounts};
+use crate::job::Table;
+use crate::regions::KeyRange;
 
 /// What was written of neighbouring regions. It is part of the tasks' stored format.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -29,9 +31,33 @@ impl TablePart {
     }
 }
 
-/// One of so many even parts of `whole`.
-pub(crate) fn share_of(whole: Range<u64>, number: usize, shares: usize) -> Range<u64> {
-    let len = u128::from(whole.end - whole.start);
-    let edge = |number: usize| whole.start + (len * number as u128).div_ceil(shares as u128) as u64;
-    edge(number)..edge(number + 1)
+/// One of so many even parts of the work.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    pub number: usize,
+    pub of: usize,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { number: 0, of: 1 };
+
+    pub fn part_of(self, whole: Range<u64>) -> Range<u64> {
+        let len = u128::from(whole.end - whole.start);
+        let edge = |number: usize| whole.start + (len * number as u128).div_ceil(self.of as u128) as u64;
+        edge(self.number)..edge(self.number + 1)
+    }
+
+    /// Whole regions, so that none gets an extra file. There may be none.
+    pub fn regions_of(self, table: &Table) -> Range<u64> {
+        self.part_of(0..table.splits.len() as u64 + 1)
+    }
+
+    /// Whether the rejected rows go with this share of `tables`.
+    pub fn has_rejects(self, tables: &Range<usize>) -> bool {
+        self.number == 0 && tables.contains(&0)
+    }
+
+    pub fn keys_of(self, table: &Table) -> KeyRange {
+        KeyRange::of_regions(&table.splits, &self.regions_of(table))
+    }
 }

@@ -4,8 +4,10 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use clap::Args;
-use hfilegen::artifact::{REJECTS, TableManifest};
-use hfilegen::build::{Built, KeyCheck, Resources, build_checked};
+use hfilegen::artifact::{TableManifest, rejects_path};
+use hfilegen::build::{Built, KeyCheck, Resources, build};
+use hfilegen::job::Job;
+use hfilegen::plan::{Finding, warn_after_build, warn_before_build};
 use hfilegen::regions::skew;
 use hfilegen::size::Size;
 use hfilegen::storage::FsPath;
@@ -15,6 +17,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use super::job_flags::JobFlags;
+use super::registry::RegistryFlag;
 use super::report::{Report, count};
 
 #[derive(Args)]
@@ -22,9 +25,8 @@ pub struct BuildFlags {
     /// A new directory for the files, local or hdfs://
     #[arg(long, short, value_name = "DIR")]
     out: String,
-    /// A directory that remembers the keys of earlier builds, and stops on one that comes again with other values
-    #[arg(long, value_name = "DIR")]
-    key_registry: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    registry: RegistryFlag,
     #[command(flatten)]
     job: JobFlags,
 }
@@ -36,15 +38,22 @@ impl BuildFlags {
         resources.limit_shared_threads();
         let job = context.resolve(&spec)?;
         let out = context.storage.path(&self.out)?;
-        let build = |check: Option<&mut dyn KeyCheck>| {
-            build_checked(&job, &out, check, &context.storage, &resources, &context.terminal)
-        };
-        let built = match &self.key_registry {
-            Some(dir) => super::registry::with_registry(dir, &job, |check| build(Some(check)))?,
-            None => build(None)?,
-        };
-        report(&built, &out)
+        let (built, findings) = build_and_warn(&job, &out, self.registry.open()?.as_deref(), &resources, context)?;
+        report(&built, &findings, &out)
     }
+}
+
+pub fn build_and_warn(
+    job: &Job,
+    out: &FsPath,
+    check: Option<&dyn KeyCheck>,
+    resources: &Resources,
+    context: &Context,
+) -> Result<(Built, Vec<Finding>)> {
+    let findings = warn_before_build(job, out, &context.terminal);
+    let built = build(job, out, check, &context.storage, resources, &context.terminal)?;
+    let findings = warn_after_build(&built, findings, &context.terminal);
+    Ok((built, findings))
 }
 
 fn describe_table(text: &mut String, table: &TableManifest, rows_per_region: &[u64]) -> Result<Value> {
@@ -75,18 +84,19 @@ fn describe_table(text: &mut String, table: &TableManifest, rows_per_region: &[u
         writeln!(text, "  of {} read: {}", HumanCount(rows.read), parts.collect::<Vec<_>>().join(", "))?;
     }
     let skew = (skew(rows_per_region) * 1000.0).round() / 1000.0;
-    Ok(
-        json!({ "name": table.name, "rows": rows, "cells": cells, "files": files, "bytes": bytes, "regions": regions, "skew": skew }),
-    )
+    Ok(json!({
+        "name": table.name, "rows": rows, "cells": cells, "files": files, "bytes": bytes,
+        "regions": regions, "skew": skew,
+    }))
 }
 
-pub fn report(Built { manifest, rows_per_region, sort, findings }: &Built, out: &FsPath) -> Result<Report> {
+pub fn report(Built { manifest, rows_per_region, sort }: &Built, findings: &[Finding], out: &FsPath) -> Result<Report> {
     let (mut text, source) = (String::new(), &manifest.job.source);
     let tables =
         manifest.tables.iter().zip(rows_per_region).map(|(table, rows)| describe_table(&mut text, table, rows));
     let tables: Vec<Value> = tables.collect::<Result<_>>()?;
     source.skipped.iter().try_for_each(|skipped| writeln!(text, "Skipped: {skipped}"))?;
-    let rejects = (manifest.tables[0].rows.rejected > 0).then(|| out.join(REJECTS).to_string());
+    let rejects = (manifest.tables[0].rows.rejected > 0).then(|| rejects_path(out).to_string());
     rejects.iter().try_for_each(|rejects| writeln!(text, "The rejected rows are in {rejects}"))?;
     writeln!(text, "Built {out}")?;
     let commands = if out.is_local() { Vec::new() } else { completebulkload_commands(manifest, out) };

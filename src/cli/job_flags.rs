@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use hfilegen::artifact::MANIFEST;
+use hfilegen::artifact::is_build;
 use hfilegen::job::{
     AllowEmpty, BloomName, Codec, Day, EncodingName, FamilySpec, Framing, Job, JobSpec, OnDuplicate, OnNull,
 };
@@ -243,7 +243,7 @@ impl JobFlags {
     pub fn build_dir(&self, context: &Context) -> Result<Option<FsPath>> {
         let [input] = &self.inputs[..] else { return Ok(None) };
         let path = context.storage.path(input)?;
-        Ok(path.join(MANIFEST).entry()?.map(|_| path))
+        Ok(is_build(&path)?.then_some(path))
     }
 
     pub fn spec(self) -> Result<JobSpec> {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use clap::Args;
 use hfilegen::Error;
 use hfilegen::artifact::Manifest;
-use hfilegen::build::{Resources, build};
+use hfilegen::build::Resources;
 use hfilegen::job::{Codec, JobSpec, ResourcesSpec};
 use hfilegen::load::{ClusterLoad, Destination, LoadOptions, Method, OnExisting, StoreFileLimit, TableLoad, load};
 use hfilegen::storage::FsPath;
@@ -183,7 +183,7 @@ impl PutFlags {
             )
             .into());
         }
-        build(&job, &out, &context.storage, &resources, &context.terminal)?;
+        super::build::build_and_warn(&job, &out, None, &resources, context)?;
         load_and_report(&out, &options, &spec, context)
     }
 }

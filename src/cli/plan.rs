@@ -7,6 +7,7 @@ use clap::Args;
 use hfilegen::build::Resources;
 use hfilegen::job::Table;
 use hfilegen::plan::{TablePlan, hive_ddl, plan};
+use hfilegen::readable;
 use hfilegen::size::Size;
 use indicatif::HumanCount;
 use serde_json::json;
@@ -70,16 +71,16 @@ fn shortened(text: String, most: usize) -> String {
 
 fn describe(text: &mut String, table: &Table, plan: &TablePlan) -> std::fmt::Result {
     writeln!(text, "\n{}: about {}, {}\n  Keys:", table.name, count(plan.rows, "row"), Size(plan.bytes))?;
-    plan.sample_keys.iter().try_for_each(|key| writeln!(text, "    {}", shortened(key.to_string(), 200)))?;
+    plan.sample_keys.iter().try_for_each(|key| writeln!(text, "    {}", shortened(readable(key), 200)))?;
     for row in &plan.sample_rows {
-        writeln!(text, "  Cells of {}, at {}:", shortened(row.key.to_string(), 200), row.timestamp)?;
+        writeln!(text, "  Cells of {}, at {}:", shortened(readable(&row.key), 200), row.timestamp)?;
         let shown = &row.cells[..row.cells.len().min(MAX_CELLS_SHOWN)];
         let width = shown.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
         for (name, value) in shown {
             writeln!(
                 text,
                 "    {name:width$}  {}",
-                value.as_ref().map_or("(delete marker)".into(), |value| shortened(value.to_string(), 200))
+                value.as_ref().map_or("(delete marker)".into(), |value| shortened(readable(value), 200))
             )?;
         }
         if row.cells.len() > shown.len() {
@@ -96,7 +97,7 @@ fn describe(text: &mut String, table: &Table, plan: &TablePlan) -> std::fmt::Res
     writeln!(text, "  Rows in {}, skew {:.2}{grouping}:", count(regions, "region"), plan.skew)?;
     let most = plan.rows_per_region.iter().copied().max().unwrap_or(0).max(1);
     let start = |region: usize| {
-        region.checked_sub(1).map_or("(start)".into(), |split| shortened(table.splits[split].to_string(), 32))
+        region.checked_sub(1).map_or("(start)".into(), |split| shortened(readable(&table.splits[split]), 32))
     };
     let width = (0..regions).step_by(per_bar).map(|region| start(region).len()).max().unwrap_or(0);
     for (bar, rows) in plan.rows_per_region.chunks(per_bar).enumerate() {

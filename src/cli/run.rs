@@ -9,7 +9,7 @@ use clap::Args;
 use hfilegen::build::Resources;
 use hfilegen::job::{Dates, Day, JobSpec};
 use hfilegen::load::Method;
-use hfilegen::run::{Attempt, BatchOutcome, ClusterId, ClusterRecord, Receipt, Run};
+use hfilegen::run::{Attempt, BatchOutcome, ClusterId, ClusterRecord, Receipt, Run, Stage};
 use hfilegen::size::Size;
 use hfilegen::storage::FsPath;
 use hfilegen::{Error, Progress};
@@ -19,6 +19,7 @@ use super::Context;
 use super::clusters::worst;
 use super::job_flags::JobFlags;
 use super::load::{StagingFlags, WriteFlags, restamped};
+use super::registry::RegistryFlag;
 use super::report::{Report, count};
 
 /// Its state is safe at any moment, so a run need not wait for a server that does not answer.
@@ -101,9 +102,12 @@ pub struct RunFlags {
     /// Remove that build once every cluster has verified
     #[arg(long, requires = "build")]
     remove_build: bool,
-    /// Build in this many tasks; a run that stops loses the work of one at most [default: one for 2 million rows, up to 16]
+    /// Build in this many tasks; a run that stops loses the work of one at most
+    /// [default: one for 2 million rows, up to 16]
     #[arg(long, value_name = "N", conflicts_with = "build")]
     tasks: Option<usize>,
+    #[command(flatten)]
+    registry: RegistryFlag,
     #[command(flatten)]
     job: JobFlags,
     #[command(flatten)]
@@ -130,6 +134,7 @@ impl RunFlags {
 
         let (work, resources) = (self.work.dir(file.job.as_deref(), context)?, Resources::of(&on_first(&spec))?);
         resources.limit_shared_threads();
+        let registry = self.registry.open()?;
         let run = Run {
             spec: &spec,
             dates: dates.as_ref(),
@@ -141,6 +146,7 @@ impl RunFlags {
             given_build: self.build.map(|build| context.storage.path(&build)).transpose()?,
             removes_given_build: self.remove_build,
             tasks: self.tasks,
+            key_check: registry.as_deref(),
             load: self.staging.options(self.write.options(Method::BulkLoad, work.clone())),
             sample: self.sample,
             again: self.again,
@@ -162,7 +168,7 @@ impl RunFlags {
 
 fn report(outcomes: &[BatchOutcome]) -> Result<Report> {
     let (mut text, mut batches, mut rows, mut bytes) = (String::new(), Vec::<Value>::new(), 0, 0);
-    for BatchOutcome { name, receipt_file, receipt, was_done, .. } in outcomes {
+    for BatchOutcome { name, receipt_file, receipt, was_done, loaded_on, .. } in outcomes {
         let Some(receipt) = receipt else { continue };
         writeln!(text, "{name}{}", if *was_done { ": nothing left to do" } else { "" })?;
         for table in receipt.tables.iter().filter(|_| !was_done) {
@@ -180,11 +186,15 @@ fn report(outcomes: &[BatchOutcome]) -> Result<Report> {
                 .clusters
                 .iter()
                 .filter(|record| !record.is_dropped)
-                .try_for_each(|record| describe(&mut text, receipt, record))?;
+                .try_for_each(|record| describe(&mut text, receipt, record, loaded_on))?;
             receipt.job.source.skipped.iter().try_for_each(|skipped| writeln!(text, "  Skipped: {skipped}"))?;
             writeln!(text, "  The receipt is {receipt_file}")?;
         }
-        let to_json = |ClusterRecord { cluster, error, .. }: &ClusterRecord| json!({ "name": cluster.name, "stage": receipt.proof_on(cluster, None), "error": error });
+        let to_json = |record: &ClusterRecord| {
+            let (name, stage) = (&record.cluster.name, receipt.proof_on(&record.cluster, None));
+            let files = files_loaded(record, loaded_on).unwrap_or(0);
+            json!({ "name": name, "stage": stage, "error": record.error, "files_loaded": files })
+        };
         let clusters: Vec<Value> = receipt.clusters.iter().filter(|record| !record.is_dropped).map(to_json).collect();
         batches.push(json!({
             "name": name,
@@ -199,13 +209,28 @@ fn report(outcomes: &[BatchOutcome]) -> Result<Report> {
     Ok(Report { text, json: json!({ "rows": rows, "bytes": bytes, "batches": batches }), failure })
 }
 
-fn describe(text: &mut String, receipt: &Receipt, record: &ClusterRecord) -> std::fmt::Result {
+/// A figure of the cluster's last load, over all tables.
+fn load_total(record: &ClusterRecord, figure: &str) -> u64 {
+    let tables = record.load["tables"].as_object().into_iter().flat_map(|tables| tables.values());
+    tables.filter_map(|table| table[figure].as_u64()).sum()
+}
+
+/// `None` unless this run did the cluster's load.
+fn files_loaded(record: &ClusterRecord, loaded_on: &[String]) -> Option<u64> {
+    loaded_on.contains(&record.cluster.name).then(|| load_total(record, "files_loaded"))
+}
+
+fn describe(text: &mut String, receipt: &Receipt, record: &ClusterRecord, loaded_on: &[String]) -> std::fmt::Result {
     write!(text, "  {}: {}", record.cluster.name, receipt.proof_on(&record.cluster, None))?;
     if record.kept_rows() > 0 {
         write!(text, ", but for {} with other values", count(record.kept_rows(), "kept row"))?;
     }
-    let tables = record.load["tables"].as_object().into_iter().flat_map(|tables| tables.values());
-    match tables.filter_map(|table| table["cells_restamped"].as_u64()).sum() {
+    match files_loaded(record, loaded_on) {
+        Some(0) => write!(text, "; no file had to be loaded")?,
+        None if !matches!(record.stage, Stage::Pending | Stage::Loading) => write!(text, "; an earlier run loaded it")?,
+        _ => {}
+    }
+    match load_total(record, "cells_restamped") {
         0 => writeln!(text),
         cells => writeln!(text, "; {}", restamped(cells)),
     }

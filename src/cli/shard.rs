@@ -6,12 +6,14 @@ use hfilegen::Error;
 use hfilegen::artifact::Manifest;
 use hfilegen::build::Resources;
 use hfilegen::job::{Dates, JobSpec};
+use hfilegen::plan::warn_after_build;
 use hfilegen::shard::{Shards, Task};
 use hfilegen::storage::FsPath;
 use serde_json::json;
 
 use super::Context;
 use super::job_flags::{JobFlags, ResourceFlags};
+use super::registry::RegistryFlag;
 use super::report::Report;
 use super::run::DateFlags;
 
@@ -34,6 +36,8 @@ pub enum ShardCommand {
         /// The --out of `prepare`
         #[arg(value_name = "DIR")]
         out: String,
+        #[command(flatten)]
+        registry: RegistryFlag,
     },
     /// Remove the tasks of an unfinished build
     Discard {
@@ -74,12 +78,18 @@ impl ShardCommand {
                 let text = format!("{task} {} done\n", if was_done { "was already" } else { "is" });
                 Ok(Report::new(text, json!({ "task": task, "was_done": was_done })))
             }
-            Self::Join { out } => {
-                let out = storage.path(&out)?;
+            Self::Join { out, registry } => {
+                let (out, registry) = (storage.path(&out)?, registry.open()?);
                 if let Some(shards) = Shards::open(&out, storage)? {
-                    return super::build::report(&shards.join(&context.terminal)?, &out);
+                    let built = shards.join(registry.as_deref(), &context.terminal)?;
+                    return super::build::report(
+                        &built,
+                        &warn_after_build(&built, Vec::new(), &context.terminal),
+                        &out,
+                    );
                 }
                 let manifest = Manifest::read(&out).map_err(|_| not_prepared(&out))?;
+                registry.map_or(Ok(()), |registry| registry.admit(&out, &manifest, &context.terminal))?;
                 Shards::discard(&out, storage)?;
                 let json = json!({ "out": out.to_string(), "fingerprint": manifest.fingerprint });
                 Ok(Report::new(format!("{out} was already built\n"), json))

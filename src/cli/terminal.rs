@@ -106,7 +106,10 @@ impl Terminal {
 
     fn log_stage(&self, Stage { name, unit, bar, .. }: &Stage, done: u64, state: &str, text: String) {
         let unit = if *unit == Unit::Rows { "rows" } else { "bytes" };
-        let fields = json!({ "stage": name, "state": state, "unit": unit, "done": done, "total": bar.length(), "seconds": bar.elapsed().as_secs_f64() });
+        let fields = json!({
+            "stage": name, "state": state, "unit": unit,
+            "done": done, "total": bar.length(), "seconds": bar.elapsed().as_secs_f64(),
+        });
         if !self.is_quiet {
             self.log.line("info", &format!("{name}: {text}"), fields);
         }
@@ -123,7 +126,7 @@ impl Terminal {
     fn end_stage(&self, is_done: bool) {
         let Stages { current, ended } = &mut *self.stages();
         if let Some(stage) = current.take() {
-            let done = if is_done { stage.bar.length().unwrap_or(0) } else { stage.bar.position() };
+            let done = stage.bar.position();
             let (seconds, unit) = (stage.bar.elapsed().as_secs_f64(), stage.unit);
             stage.bar.finish_and_clear();
             let (state, before) = if is_done { ("done", "") } else { ("failed", "failed after ") };

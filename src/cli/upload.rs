@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use hfilegen::artifact::Manifest;
 use hfilegen::size::Size;
-use hfilegen::upload::{UploadOptions, completebulkload_commands, shell_word, upload};
+use hfilegen::upload::{Upload, UploadOptions, completebulkload_commands, shell_word};
 use serde_json::json;
 
 use super::Context;
@@ -48,7 +48,8 @@ impl UploadFlags {
         let (build, to) = (context.storage.path(&self.build)?, context.storage.path(&self.to)?);
         let manifest = Manifest::read(&build)?;
         let options = UploadOptions { parallel: self.parallel.into(), ..self.bandwidth.options() };
-        let uploaded = upload(&build, &manifest, &to, options, &context.terminal)?;
+        let upload = Upload { build: &build, manifest: &manifest, to: &to, cluster: None, options };
+        let uploaded = upload.run(|_| true, &context.terminal)?;
 
         let commands = completebulkload_commands(&manifest, &to);
         let check =

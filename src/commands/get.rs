@@ -8,7 +8,7 @@ use crate::hbase::{Cluster, Query, StoredRow};
 use crate::job::{INDEX_QUALIFIER, TableName};
 use crate::regions::KeyRange;
 use crate::value::{ColumnType, java_bytes_to_text};
-use crate::{Error, EscapedBytes, Result, in_parallel};
+use crate::{Error, EscapedBytes, Result, in_parallel, readable};
 
 pub struct Request {
     pub table: TableName,
@@ -80,10 +80,6 @@ fn ask(cluster: &Cluster, request: &Request) -> Result<Vec<FoundRow>> {
 }
 
 fn decode(row: &StoredRow, request: &Request) -> FoundRow {
-    let readable = |bytes: &[u8]| match str::from_utf8(bytes) {
-        Ok(text) if !text.contains(|c: char| c.is_control() || c == '\\') => text.into(),
-        _ => EscapedBytes(bytes.into()).to_string(),
-    };
     let cell = |cell: hfile_format::Cell| {
         let name = format!("{}:{}", readable(cell.key.family), readable(cell.key.qualifier));
         let decoded = request.binary_cells.get(&name).and_then(|kind| java_bytes_to_text(*kind, cell.value));

@@ -3,7 +3,7 @@
 use hfile_format::CheckReport;
 use rayon::prelude::*;
 
-use crate::artifact::{MANIFEST, REJECTS, open_hfile};
+use crate::artifact::{MANIFEST, REJECTS, is_build, open_hfile};
 use crate::storage::FsPath;
 use crate::{Error, Progress, Result, Unit};
 
@@ -17,7 +17,7 @@ pub fn find_hfiles(path: &FsPath) -> Result<Vec<FsPath>> {
         return Ok(vec![path.clone()]);
     }
     let mut found = list_hfiles(path)?;
-    if found.is_empty() && path.join(MANIFEST).entry()?.is_none() {
+    if found.is_empty() && !is_build(path)? {
         return Err(Error::setting(path, "it holds no HFiles"));
     }
     for files in found.chunk_by_mut(|a, b| a.path().strip_suffix(a.name()) == b.path().strip_suffix(b.name())) {

@@ -7,7 +7,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, RwLock};
+use std::sync::{Arc, LazyLock, Mutex, RwLock};
 
 use rayon::prelude::*;
 use rocksdb::{
@@ -16,11 +16,13 @@ use rocksdb::{
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::build::KeyCheck;
-use crate::job::{Job, Role};
-use crate::row::Row;
+use crate::artifact::Manifest;
+use crate::build::{KeyCheck, Share};
+use crate::job::{Job, Role, TableName};
+use crate::row::{Row, RowStream};
+use crate::storage::FsPath;
 use crate::stored::Comparison;
-use crate::{Error, EscapedBytes, Result};
+use crate::{Error, EscapedBytes, Progress, Result, Unit, lock};
 
 const FORMAT_VERSION: u32 = 1;
 /// Shorter than the key of any entry.
@@ -29,6 +31,8 @@ const TABLE_LEN: usize = 2;
 const HOLDER_LEN: usize = 12;
 /// A file's Bloom filter is built in memory.
 const KEYS_PER_FILE: u64 = 4_000_000;
+/// Each builds such a filter.
+const MAX_RANGES_AT_ONCE: usize = 8;
 
 static FILE_OPTIONS: LazyLock<Options> = LazyLock::new(|| {
     let (mut options, mut blocks) = (Options::default(), BlockBasedOptions::default());
@@ -59,7 +63,7 @@ struct Catalog {
 pub struct Registry {
     dir: PathBuf,
     db: DB,
-    catalog: Catalog,
+    catalog: Mutex<Catalog>,
     /// The ids whose entries compaction must keep; `None` until the catalog has been read.
     live: Arc<RwLock<Option<HashSet<u32>>>>,
 }
@@ -105,7 +109,7 @@ impl Registry {
                 format!("it has format version {}; use a newer hfilegen", catalog.format_version),
             ));
         }
-        Ok(Self { dir: dir.into(), db, catalog, live })
+        Ok(Self { dir: dir.into(), db, catalog: catalog.into(), live })
     }
 
     fn options(live: Arc<RwLock<Option<HashSet<u32>>>>) -> Options {
@@ -129,76 +133,92 @@ impl Registry {
         options
     }
 
-    pub fn partitions(&self) -> &[RegisteredPartition] {
-        &self.catalog.partitions
+    pub fn partitions(&self) -> Vec<RegisteredPartition> {
+        lock(&self.catalog).partitions.clone()
     }
 
     /// `entering` is an id that is not in the catalog yet, and must outlast compaction all the same.
-    fn save(&self, entering: Option<u32>) -> Result<()> {
+    fn save(&self, catalog: &Catalog, entering: Option<u32>) -> Result<()> {
         let mut durably = WriteOptions::default();
         durably.set_sync(true);
-        let bytes = serde_json::to_vec(&self.catalog).map_err(|cause| failed(&self.dir, cause))?;
+        let bytes = serde_json::to_vec(catalog).map_err(|cause| failed(&self.dir, cause))?;
         self.db.put_opt(CATALOG, bytes, &durably).map_err(|cause| failed(&self.dir, cause))?;
         if let Ok(mut live) = self.live.write() {
-            *live = Some(self.catalog.partitions.iter().map(|partition| partition.id).chain(entering).collect());
+            *live = Some(catalog.partitions.iter().map(|partition| partition.id).chain(entering).collect());
         }
         Ok(())
     }
 
     /// Forgets the partitions with these ids, and frees their room.
-    pub fn drop_partitions(&mut self, ids: &[u32]) -> Result<()> {
-        if let Some(unknown) = ids.iter().find(|id| self.partitions().iter().all(|partition| partition.id != **id)) {
+    pub fn drop_partitions(&self, ids: &[u32]) -> Result<()> {
+        let catalog = &mut *lock(&self.catalog);
+        if let Some(unknown) = ids.iter().find(|id| catalog.partitions.iter().all(|partition| partition.id != **id)) {
             return Err(Error::setting("--drop", format!("there is no partition {unknown}")));
         }
-        self.catalog.partitions.retain(|partition| !ids.contains(&partition.id));
-        self.save(None)?;
+        catalog.partitions.retain(|partition| !ids.contains(&partition.id));
+        self.save(catalog, None)?;
         self.db.compact_range(None::<&[u8]>, None::<&[u8]>);
         Ok(())
     }
+}
 
-    /// Checks a build's rows as they are written, and takes them in when it is complete.
-    pub fn admission<'r>(&'r mut self, job: &'r Job) -> Result<Admission<'r>> {
-        let mut tables = Vec::new();
-        for (number, table) in job.tables.iter().enumerate() {
-            let name = format!("{}:{}", table.name.parts().0, table.name.parts().1);
-            let known =
-                self.catalog.tables.iter().position(|known| *known == name).unwrap_or(self.catalog.tables.len());
-            self.catalog.tables.extend((known == self.catalog.tables.len()).then_some(name));
-            let prefix =
-                u16::try_from(known).map_err(|_| Error::setting("--key-registry", "it is full, with 65,536 tables"))?;
-            tables.push((prefix.to_be_bytes(), Comparison::new(job, number)));
+impl Catalog {
+    /// What the keys of a table's entries start with. A new table gets the next number.
+    fn prefix_of(&mut self, table: &TableName) -> Result<[u8; TABLE_LEN]> {
+        let name = format!("{}:{}", table.parts().0, table.parts().1);
+        let number = self.tables.iter().position(|known| *known == name).unwrap_or(self.tables.len());
+        let prefix =
+            u16::try_from(number).map_err(|_| Error::setting("--key-registry", "it is full, with 65,536 tables"))?;
+        if number == self.tables.len() {
+            self.tables.push(name);
         }
-        self.catalog.last_id += 1;
-        self.save(Some(self.catalog.last_id))?;
-
-        let options = &job.source.options;
-        let filter = options
-            .filter
-            .as_ref()
-            .map(|sql| crate::vars::expand_vars(sql, &options.vars, |value| value.into()).unwrap_or(sql.clone()));
-        let vars: String = options.vars.iter().map(|(name, value)| format!(", {name}={value}")).collect();
-        let name = format!(
-            "{} from {}{}{vars}",
-            job.tables[0].name,
-            options.inputs.join(", "),
-            filter.map_or(String::new(), |sql| format!(" where {sql}"))
-        );
-        let incoming = self.dir.join("incoming");
-        let _ = std::fs::remove_dir_all(&incoming);
-        std::fs::create_dir(&incoming).map_err(|cause| failed(&self.dir, cause))?;
-        Ok(Admission { registry: self, name, tables, incoming, files: Vec::new(), open: None, keys: 0 })
+        Ok(prefix.to_be_bytes())
     }
 }
 
-pub struct Admission<'r> {
-    registry: &'r mut Registry,
-    name: String,
+fn partition_name(job: &Job) -> String {
+    let options = &job.source.options;
+    let expanded =
+        |sql: &String| crate::vars::expand_vars(sql, &options.vars, |value| value.into()).unwrap_or(sql.clone());
+    let filter = options.filter.as_ref().map_or(String::new(), |sql| format!(" where {}", expanded(sql)));
+    let vars: String = options.vars.iter().map(|(name, value)| format!(", {name}={value}")).collect();
+    format!("{} from {}{filter}{vars}", job.tables[0].name, options.inputs.join(", "))
+}
+
+impl KeyCheck for Registry {
+    /// Reads the build's files, and takes their keys in unless one conflicts.
+    fn admit(&self, dir: &FsPath, manifest: &Manifest, progress: &dyn Progress) -> Result<()> {
+        let (catalog, job) = (&mut *lock(&self.catalog), &manifest.job);
+        let mut tables = Vec::new();
+        for (number, table) in job.tables.iter().enumerate() {
+            tables.push((catalog.prefix_of(&table.name)?, Comparison::new(job, number)));
+        }
+        catalog.last_id += 1;
+        self.save(catalog, Some(catalog.last_id))?;
+
+        let (name, incoming) = (partition_name(job), self.dir.join("incoming"));
+        let _ = std::fs::remove_dir_all(&incoming);
+        std::fs::create_dir(&incoming).map_err(|cause| failed(&self.dir, cause))?;
+        let admission = Admission { registry: self, catalog, name: &name, tables, incoming };
+        let keys = admission.ingest(dir, manifest, progress)?;
+        drop(admission);
+
+        catalog.partitions.retain(|earlier| earlier.name != name);
+        let registered_at = jiff::Timestamp::now().as_millisecond();
+        catalog.partitions.push(RegisteredPartition { id: catalog.last_id, name, keys, registered_at });
+        self.save(catalog, None)?;
+        // Ending the process would throw away a compaction under way, every time.
+        self.db.wait_for_compact(&Default::default()).map_err(|cause| failed(&self.dir, cause))
+    }
+}
+
+/// One partition on its way in, under the catalog's last id.
+struct Admission<'r> {
+    registry: &'r Registry,
+    catalog: &'r Catalog,
+    name: &'r str,
     tables: Vec<([u8; TABLE_LEN], Comparison<'r>)>,
     incoming: PathBuf,
-    files: Vec<PathBuf>,
-    /// The last of `files`, with its table and how many keys it has.
-    open: Option<(SstFileWriter<'static>, usize, u64)>,
-    keys: u64,
 }
 
 impl Admission<'_> {
@@ -212,7 +232,8 @@ impl Admission<'_> {
 
     /// Each row's key and its new value, or the conflict.
     fn entries(&self, table: usize, rows: &[Row]) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-        let (Registry { db, catalog, dir, .. }, (prefix, comparison)) = (&*self.registry, &self.tables[table]);
+        let (Registry { db, dir, .. }, catalog) = (self.registry, self.catalog);
+        let (prefix, comparison) = &self.tables[table];
         let keys: Vec<Vec<u8>> = rows.iter().map(|row| [prefix, row.key].concat()).collect();
         let family =
             db.cf_handle(rocksdb::DEFAULT_COLUMN_FAMILY_NAME).ok_or_else(|| failed(dir, "it has no column family"))?;
@@ -223,7 +244,7 @@ impl Admission<'_> {
                 let Some(earlier) = catalog.partitions.iter().find(|partition| partition.id == id) else {
                     continue;
                 };
-                if earlier.name != self.name && holder[4..] != value[4..HOLDER_LEN] {
+                if earlier.name != *self.name && holder[4..] != value[4..HOLDER_LEN] {
                     let problem = format!(
                         "the key {} has other values in partition {id} of the key registry, {}. \
                         Fix one of the two exports, or drop that partition with `hfilegen registry`",
@@ -239,73 +260,88 @@ impl Admission<'_> {
         };
         keys.into_iter().zip(rows).zip(stored).map(entry).collect()
     }
-}
 
-impl Admission<'_> {
-    fn append(
-        &mut self,
-        table: usize,
-        entries: impl Iterator<Item = (Vec<u8>, Vec<u8>)>,
-    ) -> Result<(), rocksdb::Error> {
-        for (key, value) in entries {
-            self.open
-                .take_if(|(_, of, keys)| *of != table || *keys == KEYS_PER_FILE)
-                .map_or(Ok(()), |(mut file, ..)| file.finish())?;
-            let (file, _, keys) = match &mut self.open {
-                Some(open) => open,
-                vacant => {
-                    let (file, path) =
-                        (SstFileWriter::create(&FILE_OPTIONS), self.incoming.join(self.files.len().to_string()));
-                    file.open(&path)?;
-                    self.files.push(path);
-                    vacant.insert((file, table, 0))
-                }
-            };
-            file.put(key, value)?;
-            (*keys, self.keys) = (*keys + 1, self.keys + 1);
-        }
-        Ok(())
-    }
-
-    fn ingest(&mut self) -> Result<(), rocksdb::Error> {
-        let Some((mut file, ..)) = self.open.take() else { return Ok(()) };
-        file.finish()?;
-        let mut moving = IngestExternalFileOptions::default();
-        moving.set_move_files(true);
-        self.registry.db.ingest_external_file_opts(&moving, std::mem::take(&mut self.files))
-    }
-}
-
-impl KeyCheck for Admission<'_> {
-    fn check(&mut self, table: usize, rows: &[Row]) -> Result<()> {
+    /// Gives the number of keys. Their entries do not count until the catalog has the partition.
+    fn ingest(&self, build: &FsPath, manifest: &Manifest, progress: &dyn Progress) -> Result<u64> {
+        let failed = |cause| failed(&self.registry.dir, cause);
         // A non-unique index has its row's key in its own.
-        if self.tables[table].1.table.role == Role::Index {
-            return Ok(());
+        let tables = manifest.job.tables.iter().enumerate().filter(|(_, table)| table.role != Role::Index);
+        let keys = tables.clone().map(|(number, _)| manifest.tables[number].rows.written).sum();
+        progress.begin("registering", keys, Unit::Rows);
+        let (mut paths, mut keys) = (Vec::new(), 0);
+        for (number, table) in tables {
+            let of = rayon::current_num_threads().min(MAX_RANGES_AT_ONCE).min(table.splits.len() + 1);
+            let write_share = |share: usize| {
+                let range = Share { number: share, of }.keys_of(table);
+                let mut rows = manifest.rows(build, number, &range);
+                let mut files = EntryFiles::new(self.incoming.join(format!("{number}-{share}")));
+                while let Some(rows) = rows.next_batch()? {
+                    progress.check_interrupt()?;
+                    let entries: Vec<Result<_>> =
+                        rows.par_chunks(1024).map(|rows| self.entries(number, rows)).collect();
+                    entries.into_iter().try_for_each(|entries| files.append(entries?).map_err(failed))?;
+                    progress.advance(rows.len() as u64);
+                }
+                files.close().map_err(failed)?;
+                Ok((files.paths, files.keys))
+            };
+            // Collected first, so that the conflict to be reported does not depend on the threads.
+            for written in (0..of).into_par_iter().map(write_share).collect::<Vec<Result<_>>>() {
+                let (files, count) = written?;
+                paths.extend(files);
+                keys += count;
+            }
         }
-        let entries: Vec<Result<Vec<_>>> = rows.par_chunks(1024).map(|rows| self.entries(table, rows)).collect();
-        let entries = entries.into_iter().collect::<Result<Vec<_>>>()?;
-        self.append(table, entries.into_iter().flatten()).map_err(|cause| failed(&self.registry.dir, cause))
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.ingest().map_err(|cause| failed(&self.registry.dir, cause))?;
-        let Registry { catalog, .. } = &mut *self.registry;
-        catalog.partitions.retain(|earlier| earlier.name != self.name);
-        let registered_at = jiff::Timestamp::now().as_millisecond();
-        catalog.partitions.push(RegisteredPartition {
-            id: catalog.last_id,
-            name: self.name.clone(),
-            keys: self.keys,
-            registered_at,
-        });
-        self.registry.save(None)?;
-        // Ending the process would throw away a compaction under way, every time.
-        self.registry.db.wait_for_compact(&Default::default()).map_err(|cause| failed(&self.registry.dir, cause))
+        if !paths.is_empty() {
+            let mut moving = IngestExternalFileOptions::default();
+            moving.set_move_files(true);
+            self.registry.db.ingest_external_file_opts(&moving, paths).map_err(failed)?;
+        }
+        Ok(keys)
     }
 }
 
 impl Drop for Admission<'_> {
     fn drop(&mut self) {
         let _ = std::fs::remove_dir_all(&self.incoming);
+    }
+}
+
+/// The entries of one key range, as files for RocksDB to ingest.
+struct EntryFiles {
+    stem: PathBuf,
+    paths: Vec<PathBuf>,
+    open: Option<SstFileWriter<'static>>,
+    keys: u64,
+}
+
+impl EntryFiles {
+    fn new(stem: PathBuf) -> Self {
+        Self { stem, paths: Vec::new(), open: None, keys: 0 }
+    }
+
+    fn append(&mut self, entries: Vec<(Vec<u8>, Vec<u8>)>) -> Result<(), rocksdb::Error> {
+        for (key, value) in entries {
+            let file = match &mut self.open {
+                Some(file) => file,
+                vacant => {
+                    let file = SstFileWriter::create(&FILE_OPTIONS);
+                    let path = self.stem.with_extension(self.paths.len().to_string());
+                    file.open(&path)?;
+                    self.paths.push(path);
+                    vacant.insert(file)
+                }
+            };
+            file.put(key, value)?;
+            self.keys += 1;
+            if self.keys.is_multiple_of(KEYS_PER_FILE) {
+                self.close()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<(), rocksdb::Error> {
+        self.open.take().map_or(Ok(()), |mut file| file.finish())
     }
 }

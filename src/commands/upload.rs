@@ -6,7 +6,7 @@ use std::time::Duration;
 use hfilegen_base::{Backoff, Pace};
 use serde::Serialize;
 
-use crate::artifact::{FileManifest, HashingWriter, MANIFEST, Manifest};
+use crate::artifact::{BuiltFile, Draft, FileManifest, HashingWriter, Manifest, table_dir};
 use crate::storage::FsPath;
 use crate::{Error, Fault, Progress, Result, Unit, in_parallel};
 
@@ -36,73 +36,62 @@ pub struct Uploaded {
     pub files_kept: u64,
 }
 
-/// Can be run again after any interruption, and then sends only what is missing or wrong.
-pub fn upload(
-    build: &FsPath,
-    manifest: &Manifest,
-    to: &FsPath,
-    options: UploadOptions,
-    progress: &dyn Progress,
-) -> Result<Uploaded> {
-    upload_some(build, manifest, to, &|_, _| true, options, progress)
+/// One build and where it goes.
+pub struct Upload<'a> {
+    pub build: &'a FsPath,
+    pub manifest: &'a Manifest,
+    pub to: &'a FsPath,
+    /// The name of the cluster that `to` is on, for the progress.
+    pub cluster: Option<&'a str>,
+    pub options: UploadOptions,
 }
 
-/// Only the files that are wanted, which is asked with their table's number.
-pub(crate) fn upload_some(
-    build: &FsPath,
-    manifest: &Manifest,
-    to: &FsPath,
-    is_wanted: &dyn Fn(usize, &FileManifest) -> bool,
-    options: UploadOptions,
-    progress: &dyn Progress,
-) -> Result<Uploaded> {
-    manifest.check_sizes(build)?;
-    let numbers = manifest.tables.iter().enumerate().flat_map(|(number, table)| table.files().map(move |_| number));
-    let files: Vec<(String, &FileManifest)> = manifest
-        .files()
-        .zip(numbers)
-        .filter(|((_, file), table)| is_wanted(*table, file))
-        .map(|(file, _)| file)
-        .collect();
-    let is_published = !to.is_vacant()?;
-    if to.parent().is_none() || (is_published && !manifest.is_in(to)) {
-        return Err(Error::setting(
-            to,
-            "it holds something other than this build. Give a new directory, such as one below it",
-        ));
+impl Upload<'_> {
+    /// Sends the files that are wanted. Run again after any interruption, it sends only what is missing or wrong.
+    pub fn run(&self, is_wanted: impl Fn(&BuiltFile) -> bool, progress: &dyn Progress) -> Result<Uploaded> {
+        let Self { build, manifest, to, .. } = *self;
+        manifest.check_sizes(build)?;
+        let is_published = !to.is_vacant()?;
+        if to.parent().is_none() || (is_published && !manifest.is_in(to)) {
+            return Err(Error::setting(
+                to,
+                "it holds something other than this build. Give a new directory, such as one below it",
+            ));
+        }
+        let files: Vec<BuiltFile> = manifest.files().filter(is_wanted).collect();
+        if is_published {
+            return self.send(&files, to, progress);
+        }
+        let draft = Draft::resumable(hidden_dir(to, &manifest.id()), to)?;
+        let uploaded = self.send(&files, &draft.dir, progress)?;
+        draft.publish(manifest, |_| Ok(())).map(|()| uploaded)
     }
-    let dir = if is_published { to.clone() } else { hidden_dir(to, &manifest.id()) };
-    let incoming = dir.join(INCOMING);
-    incoming.create_dir()?;
 
-    progress.begin("uploading", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
-    let pace = Pace::default();
-    let were_sent = in_parallel(&files, options.parallel, |(within, file)| {
-        let copy = Copy {
-            from: build.join(within).join(&file.name),
-            dir: dir.join(within),
-            incoming: &incoming,
-            file,
-            pace: options.max_bandwidth.map(|rate| (&pace, rate)),
-            progress,
-        };
-        copy.with_retries()
-    })?;
-    if !is_published {
-        let draft = incoming.join(&format!("{:016x}", fastrand::u64(..)));
-        draft.write_all(&manifest.to_bytes())?;
-        draft.rename_to(&dir.join(MANIFEST))?;
+    fn send(&self, files: &[BuiltFile], dir: &FsPath, progress: &dyn Progress) -> Result<Uploaded> {
+        let (incoming, pace) = (dir.join(INCOMING), Pace::default());
+        incoming.create_dir()?;
+        let stage = self.cluster.map_or("uploading".into(), |cluster| format!("uploading to {cluster}"));
+        progress.begin(&stage, files.iter().map(|built| built.file.bytes).sum(), Unit::Bytes);
+        let were_sent = in_parallel(files, self.options.parallel, |built| {
+            let copy = Copy {
+                from: built.path_in(self.build),
+                dir: built.dir_in(dir),
+                incoming: &incoming,
+                file: built.file,
+                pace: self.options.max_bandwidth.map(|rate| (&pace, rate)),
+                progress,
+            };
+            copy.with_retries()
+        })?;
+        incoming.remove()?;
+        let sent =
+            || files.iter().zip(&were_sent).filter(|(_, was_sent)| **was_sent).map(|(built, _)| built.file.bytes);
+        Ok(Uploaded {
+            files_sent: sent().count() as u64,
+            bytes_sent: sent().sum(),
+            files_kept: (files.len() - sent().count()) as u64,
+        })
     }
-    incoming.remove()?;
-    if !is_published {
-        dir.rename_to(to)?;
-    }
-    let sent = || files.iter().zip(&were_sent).filter(|(_, was_sent)| **was_sent).map(|((_, file), _)| file.bytes);
-    Ok(Uploaded {
-        files_sent: sent().count() as u64,
-        bytes_sent: sent().sum(),
-        files_kept: (files.len() - sent().count()) as u64,
-    })
 }
 
 /// Named after the build's files, so that a second run finds what the first has sent, and no other build does.
@@ -177,6 +166,7 @@ fn is_worth_retrying(error: &Error) -> bool {
 }
 
 /// `word` as one word of a shell command.
+#[doc(hidden)]
 pub fn shell_word(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:=,@%+".contains(c));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
@@ -186,7 +176,7 @@ pub fn shell_word(word: &str) -> String {
 pub fn completebulkload_commands(manifest: &Manifest, staged: &FsPath) -> Vec<String> {
     let with_files = manifest.tables.iter().filter(|table| table.files().next().is_some());
     let command = |table: &crate::artifact::TableManifest| {
-        let dir = shell_word(&staged.join(&table.name.dir()).to_string());
+        let dir = shell_word(&table_dir(staged, &table.name).to_string());
         // Without that setting, a mistyped name would create a table.
         format!("hbase completebulkload -Dcreate.table=no {dir} {}", shell_word(&table.name.to_string()))
     };

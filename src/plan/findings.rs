@@ -9,13 +9,13 @@ use serde::Serialize;
 use super::Plan;
 use super::key_shape::KeyShape;
 use super::sample::KeySample;
-use crate::EscapedBytes;
-use crate::artifact::Manifest;
+use crate::build::Built;
 use crate::job::{Job, OnDuplicate, Role, Table};
 use crate::regions::{region_of, skew};
 use crate::resources::Resources;
 use crate::size::Size;
 use crate::storage::{FsPath, free_space};
+use crate::{EscapedBytes, Progress};
 
 /// `completebulkload` refuses more for one family of one region.
 const MAX_FILES_PER_REGION: u64 = 32;
@@ -55,25 +55,26 @@ impl Job {
     }
 }
 
-/// Those that need no row read.
-pub(crate) fn findings_before_build(job: &Job, out: &FsPath) -> Vec<Finding> {
+fn warned(findings: Vec<Finding>, progress: &dyn Progress) -> Vec<Finding> {
+    findings.iter().for_each(|finding| progress.warn(&finding.to_string()));
+    findings
+}
+
+/// Warns of the findings that need no row read, and gives them.
+pub fn warn_before_build(job: &Job, out: &FsPath, progress: &dyn Progress) -> Vec<Finding> {
     let mut findings: Vec<Finding> =
         job.tables.iter().flat_map(|table| of_design(table, job.source.rows(), false)).collect();
     // HFiles of a whole export are rarely smaller than it is.
     let input_bytes = job.source.files.iter().map(|file| file.len).sum::<u64>();
     findings.extend(too_little_disk(Path::new(out.path()), input_bytes, "--out").filter(|_| out.is_local()));
-    findings
+    warned(findings, progress)
 }
 
-/// From the true counts, less what `earlier` findings explain.
-pub(crate) fn findings_after_build(
-    job: &Job,
-    manifest: &Manifest,
-    rows_per_region: &[Vec<u64>],
-    earlier: &[Finding],
-) -> Vec<Finding> {
+/// Warns of the findings that take the true counts, less what `earlier` ones explain. Gives them all.
+pub fn warn_after_build(built: &Built, earlier: Vec<Finding>, progress: &dyn Progress) -> Vec<Finding> {
+    let Built { manifest, rows_per_region, .. } = built;
     let mut findings = Vec::new();
-    for ((table, built), rows) in job.tables.iter().zip(&manifest.tables).zip(rows_per_region) {
+    for ((table, built), rows) in manifest.job.tables.iter().zip(&manifest.tables).zip(rows_per_region) {
         let mut largest = (0, 0);
         for family in &built.families {
             for files in family
@@ -90,7 +91,7 @@ pub(crate) fn findings_after_build(
                 .filter(|_| earlier.iter().all(|finding| finding.name != HEX_ON_DECIMAL)),
         );
     }
-    findings
+    [earlier, warned(findings, progress)].concat()
 }
 
 pub(super) fn findings_of_plan(

@@ -7,10 +7,11 @@ mod statements;
 
 use serde::Serialize;
 
-pub use findings::Finding;
-pub(crate) use findings::{TOO_LITTLE_DISK, findings_after_build, findings_before_build};
+pub(crate) use findings::TOO_LITTLE_DISK;
+pub use findings::{Finding, warn_after_build, warn_before_build};
 pub use sample::SampleRow;
 pub(crate) use sample::sampled_splits;
+#[doc(hidden)]
 pub use statements::{create_statements, hive_ddl};
 
 use self::sample::{KeySample, SizeSample};

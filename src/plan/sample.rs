@@ -5,13 +5,14 @@ use std::sync::{Mutex, PoisonError};
 
 use hfile_format::{Cell, CellKind, Key, Writer};
 
+use crate::build::open_reader;
 use crate::job::Job;
 use crate::mapping::{Binder, Expr, Mapped, Mapping, Scope, Template, Term};
 use crate::resources::Resources;
 use crate::row::{FamilyLayout, Row};
 use crate::size::MIB;
 use crate::sort::Record;
-use crate::source::{Batch, Reader, SAMPLE_STARTS, Sampling};
+use crate::source::{Batch, SAMPLE_STARTS, Sampling};
 use crate::storage::Storage;
 use crate::{Error, EscapedBytes, Origin, Progress, Result, Unit, lock};
 
@@ -103,8 +104,7 @@ impl KeySample {
     ) -> Result<Self> {
         let mapping = Mapping::of_keys(job)?;
         let step = (job.source.rows() / (regions * KEYS_PER_REGION).clamp(100_000, 2_000_000) as u64).max(1);
-        let mut reader = Reader::new(&job.source, storage, &mapping.columns, Sampling::OneIn(step))?;
-        reader.fit(resources)?;
+        let (reader, _) = open_reader(job, mapping.columns.clone(), Sampling::OneIn(step), storage, resources)?;
         // The decoders may take the rest.
         let max_bytes = resources.memory / 4;
         let parts: Vec<_> = job.tables.iter().map(|table| key_parts(job, &table.rowkey)).collect();
@@ -138,9 +138,10 @@ impl KeySample {
                     );
                 }
             }
+            let unseen = job.source.rows().saturating_sub(sample.rows * step);
             sample.rows += batch.len as u64;
             sample.bad_row = sample.bad_row.take().or_else(|| first_bad_row(batch, &mapped));
-            progress.advance(batch.len as u64 * step);
+            progress.advance(unseen.min(batch.len as u64 * step));
             Ok(true)
         })?;
         let Keys { tables: mut found, halvings, .. } = found.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -215,8 +216,8 @@ impl SizeSample {
         progress: &dyn Progress,
     ) -> Result<Self> {
         let mapping = Mapping::new(job)?;
-        let mut reader = Reader::new(&job.source, storage, &mapping.columns, Sampling::Heads { starts, rows: 8192 })?;
-        let sizes = reader.fit(resources)?;
+        let sampling = Sampling::Heads { starts, rows: 8192 };
+        let (reader, sizes) = open_reader(job, mapping.columns.clone(), sampling, storage, resources)?;
         let taken = Mutex::new((Vec::new(), None));
         reader.for_each(progress, |batch| {
             let mapped = mapping.map(batch);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::support::ROOT;
 
 /// Each module may use only those before it.
-const LAYERS: &str = "vars value sort resources regions source job row mapping artifact plan build stored resolve \
+const LAYERS: &str = "vars value sort resources regions source job row mapping artifact build stored plan resolve \
     get inspect registry upload load verify shard run";
 
 fn sources(path: &Path) -> Vec<PathBuf> {

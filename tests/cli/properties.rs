@@ -75,7 +75,8 @@ fn any_threads_memory_and_regions_give_the_cells_of_a_sorted_map() {
             ("a", resources(1, 1 << 20, 16)),
             ("b", resources(random.usize(1..9), 4096 << random.u8(..4), random.usize(3..20))),
         ] {
-            let built = build(&job, &storage.path(&shell.path(out)).unwrap(), &storage, &resources, &Silent).unwrap();
+            let built =
+                build(&job, &storage.path(&shell.path(out)).unwrap(), None, &storage, &resources, &Silent).unwrap();
             spilled += usize::from(built.sort.runs_on_disk > 0);
             manifests.push(built.manifest);
         }
@@ -110,7 +111,8 @@ fn no_row_is_lost_where_a_batch_a_buffer_or_a_block_ends() {
             ),
         );
         let built =
-            build(&job, &storage.path(&shell.path("out")).unwrap(), &storage, &resources(2, 4096, 4), &Silent).unwrap();
+            build(&job, &storage.path(&shell.path("out")).unwrap(), None, &storage, &resources(2, 4096, 4), &Silent)
+                .unwrap();
         // With fewer batches than threads, an idle thread may find the export's end before memory is full.
         assert!(rows <= 4097 || built.sort.spilled_bytes > 0, "{rows} rows: nothing was spilled");
         assert!(built.sort.spilled_bytes.is_multiple_of(64), "{rows} rows: a record is not 64 bytes");
@@ -133,19 +135,20 @@ fn two_key_ranges_of_two_tables_give_the_cells_of_one_whole_build() {
     );
     let path = |name: &str| storage.path(&shell.path(name)).unwrap();
     let resources = resources(3, 8192, 5);
-    build(&job, &path("whole"), &storage, &resources, &Silent).unwrap();
+    build(&job, &path("whole"), None, &storage, &resources, &Silent).unwrap();
 
     let middle = EscapedBytes(b"7a".into());
     for range in [KeyRange { start: middle.clone(), ..KeyRange::ALL }, KeyRange { end: middle, ..KeyRange::ALL }] {
         // Each range is sorted and written on its own, as another machine would.
         let write = || {
-            let sorted = sort_rows(&job, &storage, &resources, &Silent)?;
+            let sorted = sort_rows(&job, None, &storage, &resources, &Silent)?;
             for (number, table) in job.tables.iter().enumerate() {
                 write_table(
                     &job,
                     number,
                     &mut sorted.rows(number, &range, &Silent)?,
                     &path("parts").join(&table.name.dir()),
+                    1,
                     &Silent,
                 )?;
             }

@@ -112,7 +112,8 @@ fn an_export_that_changes_while_it_is_read_is_refused() {
         .unwrap();
         let job = spec.resolve(&storage, &Target::default(), &Silent).unwrap();
         let out = storage.path(&shell.path("out")).unwrap();
-        let error = build(&job, &out, &storage, &Resources::of(&spec).unwrap(), &Meddler(&shell, changed)).unwrap_err();
+        let error =
+            build(&job, &out, None, &storage, &Resources::of(&spec).unwrap(), &Meddler(&shell, changed)).unwrap_err();
         assert!(error.fault() == Fault::Data && error.to_string().contains("changed since the job started"), "{error}");
         assert_eq!(shell.list(""), ["in"]);
     }

@@ -222,7 +222,7 @@ fn a_load_waits_for_crowded_regions_and_meanwhile_holds_its_date() {
     CLUSTER.ask(&["compact", "crowded"]);
     let stages = &Outcome::from(waiting.wait_with_output().unwrap()).ok().json()["stages"];
     assert_eq!(shell.run("cat $(find job.work -name '*overwritten*')").ok().lines().len(), 1);
-    assert!(stages["writing"].is_null() && stages["uploading"].is_number(), "{stages}");
+    assert!(stages["writing"].is_null() && stages["uploading to primary"].is_number(), "{stages}");
     assert_eq!(rows_in("crowded"), 21 + 22 + 23);
 }
 

@@ -28,7 +28,7 @@ pub fn kill_runs_and_finish_them(cluster: &Cluster, name: &str, kills: usize, ro
         let mut run = shell.command(&command(table)).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let lines =
             BufReader::new(run.stderr.take().unwrap()).lines().map(|line| line.unwrap().parse::<Value>().unwrap());
-        let ends = lines.filter(|line| line["stage"].is_string() && line["done"] == line["total"]);
+        let ends = lines.filter(|line| line["state"] == "done");
         (run, ends.map(|line| line["stage"].as_str().unwrap().split(' ').next().unwrap().to_owned()))
     };
     let cells =

@@ -10,12 +10,12 @@ use hfilegen_base::Backoff;
 use self::handover::{Handover, with_closed_dirs};
 use super::check::Checked;
 use super::{ClusterState, Load};
-use crate::artifact::{FileManifest, Manifest};
+use crate::artifact::{BuiltFile, FileManifest, Manifest, table_dir};
 use crate::hbase::{BulkLoad, Cluster, Loaded, TableClient};
 
 use crate::regions::{KeyRange, region_of};
 use crate::storage::FsPath;
-use crate::upload::{hidden_dir, upload_some};
+use crate::upload::{Upload, hidden_dir};
 use crate::{EscapedBytes, Result, Unit, in_parallel};
 
 /// In a staged copy: re-cut files, and the tokens of loads in progress. HBase's own loader skips it.
@@ -87,13 +87,15 @@ impl Load<'_> {
             .iter()
             .map(|table| state.cluster.table(&table.name).splits())
             .collect::<Result<_>>()?;
-        let is_wanted = |table: usize, file: &FileManifest| {
+        let is_wanted = |&BuiltFile { table, file, .. }: &BuiltFile| {
             let checked = &state.checked[table];
             checked.needed.contains(&file.name)
                 && !straddles(file, &splits[table])
                 && !checked.has_rows_to_leave_out(file)
         };
-        upload_some(self.build, self.manifest, staging, &is_wanted, self.options.upload, self.progress).map(drop)
+        let (cluster, options) = (Some(state.cluster.name.as_str()), self.options.upload);
+        let upload = Upload { build: self.build, manifest: self.manifest, to: staging, cluster, options };
+        upload.run(is_wanted, self.progress).map(drop)
     }
 
     pub(super) fn bulk_load(
@@ -109,14 +111,14 @@ impl Load<'_> {
         for (family, files) in built.families.iter().enumerate() {
             for file in files.files.iter().filter(|file| checked.needed.contains(&file.name)) {
                 let has_rows_to_leave_out = checked.has_rows_to_leave_out(file);
-                let staged = staging.map(|staging| staging.join(&built.name.dir()));
+                let staged = staging.map(|staging| table_dir(staging, &built.name));
                 let is_staged = staged
                     .as_ref()
                     .map(|dir| dir.join(&files.name).join(&file.name).entry())
                     .transpose()?
                     .flatten()
                     .is_some();
-                let dir = staged.filter(|_| is_staged).unwrap_or_else(|| self.build.join(&built.name.dir()));
+                let dir = staged.filter(|_| is_staged).unwrap_or_else(|| table_dir(self.build, &built.name));
                 pending.push(Pending {
                     family,
                     file: file.clone(),
@@ -293,7 +295,7 @@ impl Rounds<'_> {
     fn originals_of(&self, lost: &Pending) -> Vec<Pending> {
         let built = &self.load.manifest.tables[self.number];
         let span = KeyRange { start: lost.file.first_row.clone(), end: KeyRange::after(&lost.file.last_row) };
-        let dir = self.load.build.join(&built.name.dir());
+        let dir = table_dir(self.load.build, &built.name);
         let original = |file: &FileManifest| Pending {
             file: file.clone(),
             dir: dir.clone(),

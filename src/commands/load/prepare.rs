@@ -4,7 +4,7 @@ use hfile_format::ZstdFraming;
 
 use super::access::{check_may_put, fit_table};
 use super::{ClusterState, Destination, Load, Method, OnExisting};
-use crate::artifact::{FileManifest, open_hfile};
+use crate::artifact::{BuiltFile, open_hfile};
 use crate::job::Framing;
 use crate::resolve::{LiveTable, zstd_framing};
 use crate::storage::FsPath;
@@ -70,14 +70,13 @@ impl Load<'_> {
         if let Some(staging) = &state.staging {
             return super::access::check_staging(staging);
         }
-        let is_needed =
-            |(_, file): &(_, &FileManifest)| state.checked.iter().any(|table| table.needed.contains(&file.name));
+        let is_needed = |built: &BuiltFile| state.checked.iter().any(|table| table.needed.contains(&built.file.name));
         let files: Vec<_> = self.manifest.files().filter(is_needed).collect();
-        self.progress.begin("checking the files", files.iter().map(|(_, file)| file.bytes).sum(), Unit::Bytes);
-        let check = |(dir, file): &(String, &FileManifest)| {
+        self.progress.begin("checking the files", files.iter().map(|built| built.file.bytes).sum(), Unit::Bytes);
+        let check = |built: &BuiltFile| {
             self.progress.check_interrupt()?;
-            file.check_digest(&self.build.join(dir).join(&file.name))?;
-            self.progress.advance(file.bytes);
+            built.file.check_digest(&built.path_in(self.build))?;
+            self.progress.advance(built.file.bytes);
             Ok(())
         };
         in_parallel(&files, self.options.upload.parallel, check).map(drop)
@@ -85,14 +84,9 @@ impl Load<'_> {
 
     /// Every later step finds a row's file by the manifest's key ranges, so each is compared with its file here.
     fn read_file_facts(&self) -> Result<Vec<HFileFacts>> {
-        let mut files = Vec::new();
-        for (table, built) in self.manifest.tables.iter().enumerate() {
-            for (family, listed) in built.families.iter().enumerate() {
-                let dir = self.build.join(&built.name.dir()).join(&listed.name);
-                files.extend(listed.files.iter().map(|file| (table, family, dir.join(&file.name), file)));
-            }
-        }
-        in_parallel(&files, 8, |&(table, family, ref path, file)| {
+        let files: Vec<_> = self.manifest.files().collect();
+        in_parallel(&files, 8, |built| {
+            let (&BuiltFile { table, family, file, .. }, path) = (built, &built.path_in(self.build));
             let reader = open_hfile(path)?;
             if !file.describes(&reader) {
                 let problem = format!("{path} has other rows than the manifest says. Build again");

@@ -51,7 +51,7 @@ impl Rounds<'_> {
             let mut rows = Without(FileRows::new(&job, &items[0].dir, [(rules, &source)].into_iter(), &all), left_out);
 
             let dir = self.work.join(WORK_DIR).join(&format!("{:016x}", fastrand::u64(..)));
-            let written = write_table(&job, self.number, &mut rows, &dir, self.load.progress)?.families;
+            let written = write_table(&job, self.number, &mut rows, &dir, 1, self.load.progress)?.families;
             let refused_since = items.iter().filter_map(|item| item.refused_since).min();
             let piece = |file| Pending {
                 family,

@@ -1,4 +1,4 @@
-//! One batch of dates: takes up its receipt, does what is left, and cleans up.
+//! One batch of dates: resumes its receipt, does what is left, and cleans up.
 
 use std::cell::RefCell;
 
@@ -6,7 +6,7 @@ use super::precedent::Precedent;
 use super::receipt::now;
 use super::series::{Series, name_of};
 use super::{Attempt, BatchOutcome, ClusterId, ClusterRecord, Receipt, Run, Span, Stage};
-use crate::artifact::{MANIFEST, Manifest};
+use crate::artifact::{Manifest, is_build};
 use crate::hbase::Cluster;
 use crate::job::{DefaultTimestamp, Job, JobSpec, OnDuplicate, OnNull};
 use crate::load::OnExisting;
@@ -35,6 +35,7 @@ pub(super) struct BatchState<'a> {
     pub receipt: Receipt,
     pub clusters: Vec<(&'a Cluster<'a>, &'a ClusterId)>,
     pub errors: Vec<Error>,
+    loaded_on: Vec<String>,
 }
 
 impl<'a> BatchState<'a> {
@@ -67,12 +68,17 @@ impl<'a> DateBatch<'a> {
         let receipt = match self.resume_or_start() {
             Ok(receipt) => receipt,
             Err(error) => {
-                return BatchOutcome { name, receipt_file, receipt: None, was_done: false, errors: vec![error] };
+                let (loaded_on, errors) = (Vec::new(), vec![error]);
+                return BatchOutcome { name, receipt_file, receipt: None, was_done: false, loaded_on, errors };
             }
         };
         let was_done = self.is_done(&receipt) && !self.run.again;
-        let mut state =
-            BatchState { receipt, clusters: self.run.clusters.iter().zip(self.ids).collect(), errors: Vec::new() };
+        let mut state = BatchState {
+            receipt,
+            clusters: self.run.clusters.iter().zip(self.ids).collect(),
+            errors: Vec::new(),
+            loaded_on: Vec::new(),
+        };
         let worked =
             self.drop_clusters(&mut state.receipt).and_then(|()| if was_done { Ok(()) } else { self.work(&mut state) });
         let cleaned = worked.and_then(|()| self.clean_up(&state.receipt));
@@ -80,7 +86,8 @@ impl<'a> DateBatch<'a> {
         if !was_done && !state.receipt.job.source.files.is_empty() {
             self.precedent.replace(Precedent::of(&receipt_file, &state.receipt));
         }
-        BatchOutcome { name, receipt_file, receipt: Some(state.receipt), was_done, errors: state.errors }
+        let BatchState { receipt, loaded_on, errors, .. } = state;
+        BatchOutcome { name, receipt_file, receipt: Some(receipt), was_done, loaded_on, errors }
     }
 
     fn drop_clusters(&self, receipt: &mut Receipt) -> Result<()> {
@@ -134,7 +141,7 @@ impl<'a> DateBatch<'a> {
                 self.start_anew(Some(receipt))
             }
             None if receipt.file_layout != layout && (self.run.again || !self.is_done(&receipt)) => {
-                // The cells are the same, so what has been loaded still counts, and so does a build whose job stays equal.
+                // The cells are the same, so what has been loaded still counts, as does a build whose job is equal.
                 let job = self.resolve(&self.spec.continuing(&receipt.job))?;
                 receipt.job = Job { source: receipt.job.source, dates: receipt.job.dates, ..job };
                 receipt.file_layout = layout;
@@ -238,14 +245,24 @@ impl<'a> DateBatch<'a> {
         Shards::discard(&build, self.run.storage)?;
         if let Ok(manifest) = Manifest::read(&build) {
             manifest.remove(&build)?;
-        } else if build.join(MANIFEST).entry()?.is_some() {
+        } else if is_build(&build)? {
             build.remove()?;
         }
         build.remove_if_empty().and_then(|()| scratch.remove_if_empty())
     }
 
     fn work(&self, state: &mut BatchState) -> Result<()> {
-        let receipt = &mut state.receipt;
+        self.begin_attempt(&mut state.receipt)?;
+        let outcome = self.take_steps(state);
+        let error = outcome.as_ref().err().or(state.errors.first()).map(Error::to_string);
+        if let Some(attempt) = state.receipt.attempts.last_mut() {
+            attempt.error = error;
+        }
+        outcome.and(self.save(&state.receipt))
+    }
+
+    /// Notes in the receipt how this run was started, and on which clusters it has to load.
+    fn begin_attempt(&self, receipt: &mut Receipt) -> Result<()> {
         let version = env!("CARGO_PKG_VERSION").into();
         let attempt =
             Attempt { started_at: now(), version, overrides: self.overrides(&receipt.job), ..self.run.attempt.clone() };
@@ -266,28 +283,24 @@ impl<'a> DateBatch<'a> {
                 receipt.record_of(later);
             }
         }
-        self.save(receipt)?;
+        self.save(receipt)
+    }
 
-        let mut steps = || {
-            for (cluster, id) in state.clusters_where(|stage| self.run.again && !stage.needs_loading()) {
-                // It did not answer just now. What was proven there stays, but it has not been asked.
-                let error = cluster
-                    .id()
-                    .err()
-                    .unwrap_or_else(|| cluster.error("check again", "it did not answer at first. Run again"));
-                state.fail(id, error);
-            }
-            self.preflight_clusters(state)?;
-            if !state.clusters_where(Stage::needs_loading).is_empty() {
-                let manifest = self.build(&mut state.receipt)?;
-                self.load(&manifest, state)?;
-            }
-            self.verify(state)
-        };
-        let outcome = steps();
-        let error = outcome.as_ref().err().or(state.errors.first()).map(Error::to_string);
-        state.receipt.attempts.last_mut().into_iter().for_each(|attempt| attempt.error = error.clone());
-        outcome.and(self.save(&state.receipt))
+    fn take_steps(&self, state: &mut BatchState) -> Result<()> {
+        for (cluster, id) in state.clusters_where(|stage| self.run.again && !stage.needs_loading()) {
+            // It did not answer just now. What was proven there stays, but it has not been asked.
+            let silent = || cluster.error("check again", "it did not answer at first. Run again");
+            state.fail(id, cluster.id().err().unwrap_or_else(silent));
+        }
+        self.preflight_clusters(state)?;
+        let to_load = state.clusters_where(Stage::needs_loading);
+        if !to_load.is_empty() {
+            let manifest = self.build(&mut state.receipt)?;
+            self.load(&manifest, state)?;
+            let loaded = to_load.iter().filter(|(_, id)| !state.receipt.stage_on(id).needs_loading());
+            state.loaded_on = loaded.map(|(_, id)| id.name.clone()).collect();
+        }
+        self.verify(state)
     }
 
     fn overrides(&self, job: &Job) -> Vec<String> {

@@ -1,16 +1,16 @@
-//! A batch's build: found, taken up or started, and counted by date.
+//! A batch's build: found, resumed or started, and counted by date.
 
 use hfilegen_base::WithinStage;
 
 use super::batch::DateBatch;
 use super::{DateTotals, Receipt, Run};
-use crate::artifact::{MANIFEST, Manifest, REJECTS};
+use crate::artifact::{Manifest, is_build, rejects_path};
 use crate::build::InputStats;
 use crate::job::{Job, JobSpec};
-use crate::plan::{TOO_LITTLE_DISK, plan};
+use crate::plan::{TOO_LITTLE_DISK, plan, warn_after_build};
 use crate::shard::Shards;
 use crate::storage::{FsPath, is_within};
-use crate::{Error, Result, Unit};
+use crate::{Error, Fault, Result, Unit};
 
 /// A stop costs one task's work at most. More tasks than this would only make more runs to merge.
 const MAX_TASKS: u64 = 16;
@@ -39,7 +39,8 @@ impl DateBatch<'_> {
             }];
         } else if rows != counted {
             let problem = format!(
-                "one by one the dates have {counted} rows, and together {rows}, so the job does not give each date rows of its own. Use 1"
+                "one by one the dates have {counted} rows, and together {rows}, \
+                so the job does not give each date rows of its own. Use 1"
             );
             return Err(Error::setting("--batch-days", problem));
         }
@@ -49,7 +50,7 @@ impl DateBatch<'_> {
                 receipt.dates = self.count_each_date(&receipt.job, true)?;
             }
             let name = format!("rejects-{}.jsonl", manifest.job.started_at);
-            self.build_dir().join(REJECTS).copy_to(&self.series.beside_receipt(self.span, &name))?;
+            rejects_path(&self.build_dir()).copy_to(&self.series.beside_receipt(self.span, &name))?;
         }
         receipt.note_build(&manifest);
         self.save(receipt).map(|()| manifest)
@@ -78,8 +79,29 @@ impl DateBatch<'_> {
         let manifest = Manifest::read(build)?;
         match self.spec.change_from(&manifest.job, self.run.storage, self.run.progress)? {
             Some(change) => Err(change.error(build, "since this was built, or it is of other dates. Build again")),
-            None => job.source.check_unchanged(self.run.storage, self.run.progress).map(|()| manifest),
+            None => {
+                job.source.check_unchanged(self.run.storage, self.run.progress)?;
+                self.check_keys(build, manifest)
+            }
         }
+    }
+
+    /// Of a build that was published before, perhaps without this check.
+    fn check_keys(&self, build: &FsPath, manifest: Manifest) -> Result<Manifest> {
+        self.run.key_check.map_or(Ok(()), |check| check.admit(build, &manifest, self.run.progress)).map(|()| manifest)
+    }
+
+    fn finish(&self, shards: &Shards) -> Result<Manifest> {
+        let built = shards.finish(self.run.key_check, self.run.resources, self.run.progress)?;
+        warn_after_build(&built, Vec::new(), self.run.progress);
+        Ok(built.manifest)
+    }
+
+    /// `None` if it is of another job.
+    fn published(&self, build: &FsPath, job: &Job) -> Result<Option<Manifest>> {
+        let manifest = Manifest::read(build)?;
+        manifest.check_sizes(build)?;
+        (manifest.job == *job).then(|| self.check_keys(build, manifest)).transpose()
     }
 
     fn own_build(&self, job: &Job) -> Result<Manifest> {
@@ -88,16 +110,18 @@ impl DateBatch<'_> {
             Some(shards) if shards.job() == job && !shards.would_sort_outside(&resources.tmp_dirs)? => Some(shards),
             _ => None,
         };
-        let earlier = if build.join(MANIFEST).entry()?.is_some() {
-            Manifest::read(&build).and_then(|manifest| manifest.check_sizes(&build).map(|()| manifest)).map(Some)
+        let earlier = if is_build(&build)? {
+            self.published(&build, job)
         } else {
-            shards.as_ref().map(|shards| Ok(shards.finish(resources, *progress)?.manifest)).transpose()
+            shards.as_ref().map(|shards| self.finish(shards)).transpose()
         };
         match earlier {
-            Ok(Some(manifest)) if manifest.job == *job => return Shards::discard(&build, storage).map(|()| manifest),
-            Ok(_) => {}
-            Err(Error::Damaged { file, .. })
-                if is_within(&file, self.scratch()) || shards.is_some_and(|shards| shards.holds(&file)) =>
+            Ok(Some(manifest)) => return Shards::discard(&build, storage).map(|()| manifest),
+            Ok(None) => {}
+            Err(ref error @ (Error::Damaged { ref file, .. } | Error::HFile { ref file, .. }))
+                if error.fault() == Fault::Data
+                    && (is_within(file, self.scratch())
+                        || shards.as_ref().is_some_and(|shards| shards.holds(file))) =>
             {
                 progress.warn(&format!("{file} is damaged, so the build starts anew"))
             }
@@ -106,9 +130,7 @@ impl DateBatch<'_> {
         self.discard_work(self.span)?;
         self.check_disk(job)?;
         let tasks = self.run.tasks.unwrap_or(job.source.rows().div_ceil(ROWS_PER_TASK).clamp(1, MAX_TASKS) as usize);
-        Ok(Shards::create(job.clone(), self.spec.file_layout(), &build, tasks, &resources.tmp_dirs, storage)?
-            .finish(resources, *progress)?
-            .manifest)
+        self.finish(&Shards::create(job.clone(), self.spec.file_layout(), &build, tasks, &resources.tmp_dirs, storage)?)
     }
 
     /// Stops for want of disk, and warns of the other findings.

@@ -27,7 +27,7 @@ pub use status::{DateStatus, SeriesStatus, Status};
 
 use self::batch::DateBatch;
 use self::series::Series;
-use crate::build::Resources;
+use crate::build::{KeyCheck, Resources};
 use crate::hbase::Cluster;
 use crate::job::{Dates, Day, JobSpec, Span};
 use crate::load::LoadOptions;
@@ -55,11 +55,13 @@ pub struct Run<'a> {
     pub removes_given_build: bool,
     /// How many tasks each wave of the build has; by default, it follows from the rows.
     pub tasks: Option<usize>,
+    /// Asked about each build before it is loaded.
+    pub key_check: Option<&'a dyn KeyCheck>,
     /// Its backup file is not used: each attempt has its own.
     pub load: LoadOptions,
     /// Verify only about so many rows.
     pub sample: Option<u64>,
-    /// Whether dates that were loaded before are checked, loaded and verified again, from their export and job as they are now.
+    /// Whether loaded dates are checked, loaded and verified again, from their export and job as of now.
     pub again: bool,
     /// Whether the table may get another rowkey than its last load had.
     pub allows_new_key: bool,
@@ -81,6 +83,8 @@ pub struct BatchOutcome {
     pub receipt: Option<Receipt>,
     /// Whether there was nothing left to do.
     pub was_done: bool,
+    /// By name, the clusters on which this run did the load. The others had it from an earlier run, or have failed.
+    pub loaded_on: Vec<String>,
     /// One at most for each cluster.
     pub errors: Vec<Error>,
 }
@@ -110,13 +114,18 @@ impl Run<'_> {
             return Err(Error::setting("--batch-days", format!("one load takes 1 to {MAX_BATCH_DAYS} dates")));
         }
         let (mut outcomes, mut first) = (Vec::<BatchOutcome>::new(), dates.span.first);
+        // The batch that an earlier listing suggests is locked, and a listing under that lock confirms it.
+        let mut listed = None;
         while first <= dates.span.last && outcomes.last().is_none_or(|outcome| outcome.errors.is_empty()) {
             let wanted = Span { first, last: dates.span.last.min(first.saturating_add((days as i64 - 1).days())) };
             let series = Series::of(&dates.spec_on(self.spec, first), Some(&dates.var), self.work, self.storage)?;
-            let span = series.batch_within(wanted)?;
+            let span = series.batch_within(wanted, &listed.map_or_else(|| series.spans(), Ok)?)?;
             let _locks = series.lock(Some(span))?;
             // Another run may have loaded some of them just before.
-            if series.batch_within(wanted)? == span {
+            let spans = series.spans()?;
+            let is_confirmed = series.batch_within(wanted, &spans)? == span;
+            listed = Some(spans);
+            if is_confirmed {
                 outcomes.push(DateBatch::new(self, &series, Some(span), &ids, &precedent).run());
                 first = span.last.saturating_add(1.day());
             }

@@ -90,13 +90,19 @@ impl Series {
         self.dir.join(&format!("{}.{ending}", name_of(span)))
     }
 
-    pub fn overlapping(&self, span: Span) -> Result<Vec<Span>> {
-        Ok(spans_in(&self.dir)?.into_iter().flatten().filter(|other| other.overlaps(span)).collect())
+    /// The dates of each receipt, in order.
+    pub fn spans(&self) -> Result<Vec<Span>> {
+        Ok(spans_in(&self.dir)?.into_iter().flatten().collect())
     }
 
-    /// The dates that go into one load with the first of `wanted`. Those that a load has begun on stay together.
-    pub fn batch_within(&self, mut wanted: Span) -> Result<Span> {
-        for other in self.overlapping(wanted)? {
+    pub fn overlapping(&self, span: Span) -> Result<Vec<Span>> {
+        Ok(self.spans()?.into_iter().filter(|other| other.overlaps(span)).collect())
+    }
+
+    /// The dates that go into one load with the first of `wanted`. Any of `spans` that has begun to load stays whole.
+    pub fn batch_within(&self, mut wanted: Span, spans: &[Span]) -> Result<Span> {
+        let asked = wanted;
+        for &other in spans.iter().filter(|other| other.overlaps(asked)) {
             if Receipt::read(&self.receipt(Some(other)))?.is_some_and(|receipt| receipt.has_written()) {
                 if other.first <= wanted.first {
                     return Ok(other);

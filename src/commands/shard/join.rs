@@ -1,93 +1,73 @@
 //! The tasks' results into one build.
 
-use std::collections::BTreeSet;
-
 use super::Shards;
-use super::task::{Done, SortedShare, Wave, WrittenRegions, attempt_dir, input_stats_of};
-use crate::artifact::{MANIFEST, Manifest, REJECTS, TableManifest};
-use crate::build::{Built, TablePart, check_out};
-use crate::sort::SortStats;
+use super::task::Wave;
+use crate::artifact::{Draft, Manifest, family_dir, rejects_path};
+use crate::build::{Built, KeyCheck, TablePart, check_out};
+use crate::storage::FsPath;
 use crate::{Error, Progress, Result, in_parallel};
 
-/// A path within the build, and the directory of the attempt that wrote it.
-type TaskFile = (String, crate::storage::FsPath);
+/// A file where its task wrote it, and where it goes.
+type Move = (FsPath, FsPath);
 
 impl Shards<'_> {
     /// Publishes the build by one rename, if every task is done and the rows add up. It can be run again.
-    pub fn join(&self, progress: &dyn Progress) -> Result<Built> {
-        let (job, shares) = (self.job(), self.results::<SortedShare>(Wave::Sort)?);
-        let (input_stats, mut sort) = (input_stats_of(&shares), SortStats::default());
-        for share in &shares {
-            sort.runs_on_disk += share.outcome.stats.runs_on_disk;
-            sort.spilled_bytes += share.outcome.stats.spilled_bytes;
-        }
-
-        let (mut tables, mut rows_per_region, mut pieces) = (Vec::new(), Vec::new(), Vec::new());
-        for wave in [Wave::Merge, Wave::Index] {
-            let results = self.results::<WrittenRegions>(wave)?;
-            for (at, table) in self.tables_of(wave).enumerate() {
-                let (built, rows) = self.join_table(table, at, &results, &mut pieces)?;
-                tables.push(built);
-                rows_per_region.push(rows);
-            }
-            if let Some(first) = results.first().filter(|_| wave == Wave::Merge && input_stats.rejected > 0) {
-                pieces.push((REJECTS.into(), attempt_dir(&self.files_dir(), first.task, first.attempt)));
-            }
-        }
-        let manifest = Manifest::new(job, input_stats.checked_totals(job)?, tables);
+    pub fn join(&self, check: Option<&dyn KeyCheck>, progress: &dyn Progress) -> Result<Built> {
+        let (input_stats, sort) = self.sort_wave()?.stats()?;
+        let joined = self.dir.join("joined");
+        let (tables, moves) = self.collect(&joined, input_stats.rejected > 0)?;
+        let built = Built::new(self.job(), &input_stats, tables, sort)?;
         // An earlier try may have stopped just after its rename.
-        if !Manifest::read(&self.out).is_ok_and(|published| published == manifest) {
-            check_out(job, &self.out)?;
-            self.publish(&manifest, &pieces, progress)?;
+        if Manifest::read(&self.out).is_ok_and(|published| published == built.manifest) {
+            check.map_or(Ok(()), |check| check.admit(&self.out, &built.manifest, progress))?;
+        } else {
+            check_out(self.job(), &self.out)?;
+            let draft = Draft::resumable(joined, &self.out)?;
+            move_files(&built.manifest, &moves, &draft.dir, progress)?;
+            built.publish(draft, check, progress)?;
         }
         Self::discard(&self.out, self.storage)?;
-        Ok(Built::new(manifest, rows_per_region, sort, Vec::new(), progress))
+        Ok(built)
     }
 
-    /// The table is at the position `at` in each result. Also gives its rows for each region.
-    fn join_table(
-        &self,
-        table: usize,
-        at: usize,
-        results: &[Done<WrittenRegions>],
-        pieces: &mut Vec<TaskFile>,
-    ) -> Result<(TableManifest, Vec<u64>)> {
-        let table = &self.job().tables[table];
-        let mut whole = TablePart::default();
-        for done in results {
-            let lacking =
-                || Error::damaged(self.result_path(done.task), "it lacks a table. Remove it, and run that task again");
-            let part = done.outcome.tables.get(at).ok_or_else(lacking)?;
-            let dir = attempt_dir(&self.files_dir(), done.task, done.attempt);
-            for family in &part.families {
-                let path = |name: &str| format!("{}/{}/{name}", table.name.dir(), family.name);
-                pieces.extend(family.files.iter().map(|file| (path(&file.name), dir.clone())));
+    /// What all tasks wrote of each table, and the moves that make a build of it in `joined`.
+    fn collect(&self, joined: &FsPath, has_rejects: bool) -> Result<(Vec<TablePart>, Vec<Move>)> {
+        let (mut tables, mut moves) = (vec![TablePart::default(); self.job().tables.len()], Vec::new());
+        for wave in [Wave::Merge, Wave::Index] {
+            for done in self.written_by(wave)? {
+                let attempt = done.dir_in(&self.files_dir());
+                if done.outcome.tables.len() < self.tables_of(wave).len() {
+                    return Err(self.results().damaged(done.task, "it lacks a table"));
+                }
+                if has_rejects && wave == Wave::Merge && done.task.number == 0 {
+                    moves.push((rejects_path(&attempt), rejects_path(joined)));
+                }
+                for (table, part) in self.tables_of(wave).zip(done.outcome.tables) {
+                    for family in &part.families {
+                        let [from, to] =
+                            [&attempt, joined].map(|dir| family_dir(dir, &self.job().tables[table].name, &family.name));
+                        moves.extend(family.files.iter().map(|file| (from.join(&file.name), to.join(&file.name))));
+                    }
+                    tables[table] = std::mem::take(&mut tables[table]).followed_by(part);
+                }
             }
-            whole = whole.followed_by(part.clone());
         }
-        Ok((TableManifest::new(table, whole.rows, whole.families)?, whole.rows_per_region))
+        Ok((tables, moves))
     }
+}
 
-    fn publish(&self, manifest: &Manifest, pieces: &[TaskFile], progress: &dyn Progress) -> Result<()> {
-        let draft = self.dir.join("joined");
-        let dirs: BTreeSet<String> = manifest.files().map(|(dir, _)| dir).collect();
-        draft.create_dir()?;
-        dirs.iter().try_for_each(|dir| draft.join(dir).create_dir())?;
-        in_parallel(pieces, 16, |(path, attempt)| {
-            progress.check_interrupt()?;
-            // An earlier try may have moved it.
-            match (attempt.join(path), draft.join(path)) {
-                (from, to) if from.entry()?.is_some() => from.rename_to(&to),
-                (_, to) if to.entry()?.is_some() => Ok(()),
-                (from, _) => Err(Error::damaged(from, "it is missing. Discard the tasks, and start again")),
-            }
-        })?;
-        manifest.check_sizes(&draft)?;
-        for dir in dirs.iter().map(|dir| draft.join(dir)) {
-            dir.sync_dir().and_then(|()| dir.sync_parent())?;
+fn move_files(manifest: &Manifest, moves: &[Move], joined: &FsPath, progress: &dyn Progress) -> Result<()> {
+    let mut dirs: Vec<FsPath> = manifest.files().map(|file| file.dir_in(joined)).collect();
+    dirs.dedup_by(|a, b| a.path() == b.path());
+    dirs.iter().try_for_each(FsPath::create_dir)?;
+    in_parallel(moves, 16, |(from, to)| {
+        progress.check_interrupt()?;
+        if from.entry()?.is_some() {
+            return from.rename_to(to);
         }
-        draft.join(MANIFEST).replace_with(&manifest.to_bytes(), ".manifest")?;
-        draft.rename_to(&self.out)?;
-        self.out.sync_parent()
-    }
+        // An earlier try may have moved it.
+        to.entry()?.ok_or_else(|| Error::damaged(from, "it is missing. Discard the tasks, and start again")).map(drop)
+    })?;
+    manifest.check_sizes(joined)?;
+    dirs.iter().try_for_each(|dir| dir.sync_dir().and_then(|()| dir.sync_parent()))
 }

@@ -3,28 +3,30 @@
 //! Each sort task reads its share of the export and leaves sorted runs. Each merge task reads its
 //! regions' keys from all runs and writes their files. Joining moves those into one build.
 //!
-//! All of it lies in a hidden directory beside the build. An attempt at a task works in a directory of its
-//! own, and counts once `TASK.json` names that directory. So attempts may fail, overlap and be repeated.
+//! All of it lies in a hidden directory beside the build. `results` and `sort_wave` know nothing of builds.
 
 mod join;
+mod results;
+mod sort_wave;
 mod task;
-mod work;
+mod write_waves;
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use hfilegen_base::WithinStage;
+use results::{Results, remove_attempts};
+use sort_wave::SortWave;
 pub use task::Task;
 use task::Wave;
 
-use crate::artifact::{MANIFEST, Manifest};
-use crate::build::{Built, Resources, check_out};
+use crate::artifact::{Manifest, is_build};
+use crate::build::{Built, KeyCheck, Resources, check_out};
 use crate::hbase::Cluster;
 use crate::job::{FileLayout, Job, JobSpec};
 use crate::mapping::Mapping;
-use crate::plan::findings_before_build;
+use crate::plan::warn_before_build;
 use crate::resolve::resolve_for;
 use crate::storage::{FsPath, Storage, is_within, versioned};
 use crate::{Error, Progress, Result, Unit};
@@ -74,7 +76,7 @@ fn own_dirs(parents: &[PathBuf], id: &str, storage: &Storage) -> Result<Vec<Stri
 }
 
 impl<'s> Shards<'s> {
-    /// Divides a job for many machines, or takes up its earlier plan. Gives the waves of tasks that are left.
+    /// Divides a job for many machines, or resumes its earlier plan. Gives the waves of tasks that are left.
     pub fn prepare(
         spec: &JobSpec,
         clusters: &[&Cluster],
@@ -86,7 +88,7 @@ impl<'s> Shards<'s> {
         let require_same = |earlier: &Job, problem: &str| {
             spec.change_from(earlier, storage, progress)?.map_or(Ok(()), |change| Err(change.error(out, problem)))
         };
-        if out.join(MANIFEST).entry()?.is_some() {
+        if is_build(out)? {
             require_same(&Manifest::read(out)?.job, "since this was built. Remove it, or choose another directory")?;
             return Ok(Vec::new());
         }
@@ -98,7 +100,7 @@ impl<'s> Shards<'s> {
             }
         }
         let job = resolve_for(spec, clusters, false, storage, progress)?;
-        findings_before_build(&job, out).iter().for_each(|finding| progress.warn(&finding.to_string()));
+        warn_before_build(&job, out, progress);
         Self::create(job, spec.file_layout(), out, tasks, &[], storage)?.waves_left()
     }
 
@@ -160,10 +162,15 @@ impl<'s> Shards<'s> {
 
     /// The tasks of one wave may run in any order or at once, when the waves before it are done.
     fn waves_left(&self) -> Result<Vec<Vec<Task>>> {
-        let names: HashSet<String> = self.dir.list()?.into_iter().map(|entry| entry.name).collect();
-        let is_left = |task: &Task| !names.contains(self.result_path(*task).name());
-        let waves = Wave::ALL.into_iter().map(|wave| self.tasks_of(wave).into_iter().filter(is_left).collect());
-        Ok(waves.filter(|tasks: &Vec<Task>| !tasks.is_empty()).collect())
+        self.results().left_of(Wave::ALL.map(|wave| self.tasks_of(wave)).into())
+    }
+
+    fn results(&self) -> Results<'_> {
+        Results { dir: &self.dir, plan_id: &self.plan.id, subject: &self.out }
+    }
+
+    fn sort_wave(&self) -> Result<SortWave<'_>> {
+        Ok(SortWave { job: self.job(), tasks: self.plan.tasks, run_dirs: self.run_dirs()?, results: self.results() })
     }
 
     fn run_dirs(&self) -> Result<Vec<FsPath>> {
@@ -184,26 +191,48 @@ impl<'s> Shards<'s> {
         self.plan.run_dirs.iter().chain([&self.dir.to_string()]).any(|dir| is_within(file, dir))
     }
 
-    /// Does the tasks that are not done yet, one after another, and joins them. Nobody else may be at work on them.
-    pub(crate) fn finish(&self, resources: &Resources, progress: &dyn Progress) -> Result<Built> {
-        for left in self.waves_left()? {
-            let wave = left[0].wave;
-            left.iter().try_for_each(|&task| self.remove_attempts(task))?;
-            progress.begin(
-                wave.stage(),
-                self.rows_in(wave)? * left.len() as u64 / self.tasks_of(wave).len() as u64,
-                Unit::Rows,
-            );
-            left.iter().try_for_each(|&task| self.work(task, resources, &WithinStage(progress)).map(drop))?;
+    /// Gives whether there was anything left to do.
+    pub fn work(&self, task: Task, resources: &Resources, progress: &dyn Progress) -> Result<bool> {
+        if !self.tasks_of(task.wave).contains(&task) {
+            return Err(Error::setting(task, format!("the build {} has no such task", self.out)));
         }
-        self.join(progress)
+        if self.results().is_done(task)? {
+            return Ok(false);
+        }
+        let resources = &resources.spilling_beside(&self.dir);
+        match task.wave {
+            Wave::Sort => self.sort_wave()?.work(task, self.storage, resources, progress)?,
+            Wave::Merge | Wave::Index => self.results().attempt(task, &[self.files_dir()], |dirs| {
+                resources.run(|| self.write(task, &dirs[0], resources, progress))
+            })?,
+        }
+        Ok(true)
     }
 
-    /// What killed attempts have left would otherwise take room until the end.
-    fn remove_attempts(&self, task: Task) -> Result<()> {
-        for dir in self.run_dirs()?.into_iter().chain([self.files_dir()]) {
-            dir.join(&task.to_string()).remove()?;
+    /// Does the tasks that are not done yet, one after another, and joins them. Nobody else may be at work on them.
+    pub(crate) fn finish(
+        &self,
+        check: Option<&dyn KeyCheck>,
+        resources: &Resources,
+        progress: &dyn Progress,
+    ) -> Result<Built> {
+        let parents = [self.run_dirs()?, vec![self.files_dir()]].concat();
+        for left in self.waves_left()? {
+            let wave = left[0].wave;
+            // They would otherwise take room until the end.
+            left.iter().try_for_each(|&task| remove_attempts(task, &parents))?;
+            let rows = self.rows_in(wave)? * left.len() as u64 / self.tasks_of(wave).len() as u64;
+            progress.begin(wave.stage(), rows, Unit::Rows);
+            left.iter().try_for_each(|&task| self.work(task, resources, &WithinStage(progress)).map(drop))?;
         }
-        Ok(())
+        self.join(check, progress)
+    }
+
+    /// How many rows or records all tasks of a wave go through.
+    fn rows_in(&self, wave: Wave) -> Result<u64> {
+        if wave == Wave::Sort {
+            return Ok(self.job().source.rows());
+        }
+        Ok(self.sort_wave()?.stats()?.0.records[self.tables_of(wave)].iter().sum())
     }
 }

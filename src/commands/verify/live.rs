@@ -7,7 +7,7 @@ use hfilegen_base::WithinStage;
 use super::table_check::{TableCheck, Unmatched};
 use super::tally::Recorder;
 use super::{LoadHistory, Verified, VerifyReport};
-use crate::build::{InputStats, Resources, sort_some_rows};
+use crate::build::{InputStats, Resources, sort_rows};
 use crate::hbase::{Cluster, REPLY_BYTES, TableLock};
 use crate::job::Job;
 use crate::load::check_may_verify;
@@ -75,7 +75,7 @@ pub fn verify_tables(
     let for_replies = (resources.memory / 4).min(regions_at_once * 4 * REPLY_BYTES);
     let resources = &Resources { memory: resources.memory - for_replies, ..resources.clone() };
     let sorted = resources.run(|| {
-        let sorted = sort_some_rows(job, (share < 1.0).then_some(&is_sampled), storage, resources, progress)?;
+        let sorted = sort_rows(job, (share < 1.0).then_some(&is_sampled), storage, resources, progress)?;
         sorted.find_all_losers(progress).map(|()| sorted)
     })?;
 

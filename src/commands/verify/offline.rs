@@ -10,13 +10,13 @@ use serde_json::json;
 
 use super::tally::{Recorder, Surplus, Tally};
 use super::{Verified, VerifyReport};
-use crate::artifact::{MANIFEST, Manifest, open_hfile};
-use crate::build::{InputStats, Resources, sort_some_rows};
+use crate::artifact::{Manifest, family_dir, manifest_path, open_hfile};
+use crate::build::{InputStats, Resources, open_reader, sort_rows};
 use crate::mapping::Mapping;
 use crate::regions::{KeyRange, KeySearch};
 use crate::row::{Row, RowDigest, RowStream};
 use crate::sort::Record;
-use crate::source::{Reader, Sampling};
+use crate::source::Sampling;
 use crate::storage::{FsPath, JsonLines, Storage};
 use crate::stored::zip_streams;
 use crate::{Error, EscapedBytes, Progress, Result, Unit, lock};
@@ -72,8 +72,7 @@ pub fn verify_build(
         let any_differs =
             (0..ranges.len()).any(|table| (0..ranges[table].starts.len()).any(|range| differs(table, range)));
         let is_wanted = |table: usize, key: &[u8]| differs(table, searches[table].region_of(key));
-        let sorted =
-            any_differs.then(|| sort_some_rows(job, Some(&is_wanted), storage, resources, progress)).transpose()?;
+        let sorted = any_differs.then(|| sort_rows(job, Some(&is_wanted), storage, resources, progress)).transpose()?;
 
         sorted.iter().try_for_each(|sorted| sorted.find_all_losers(progress))?;
         let verify_table = |(table, recorder): (usize, &Recorder)| {
@@ -104,7 +103,7 @@ pub fn verify_build(
         if explained || (counts_hold && as_listed) {
             Ok(tables)
         } else {
-            Err(Error::damaged(build.join(MANIFEST), "its counts or totals are not those of the source"))
+            Err(Error::damaged(manifest_path(build), "its counts or totals are not those of the source"))
         }
     })?;
     drop(recorders);
@@ -132,7 +131,7 @@ fn compare(recorder: &Recorder, tally: &mut Tally, expected: Option<Row>, stored
 /// `completebulkload` would load any file that lies there.
 fn check_no_other_files(build: &FsPath, manifest: &Manifest) -> Result<()> {
     let listed: std::collections::HashSet<String> =
-        manifest.files().map(|(dir, file)| build.join(&dir).join(&file.name).to_string()).collect();
+        manifest.files().map(|file| file.path_in(build).to_string()).collect();
     match crate::inspect::list_hfiles(build)?
         .iter()
         .find(|path| path.parent().is_some_and(|dir| dir.path() != build.path()) && !listed.contains(&path.to_string()))
@@ -196,7 +195,7 @@ fn read_table(
     }
     files.par_iter().with_max_len(1).try_for_each(|(family, file)| {
         progress.check_interrupt()?;
-        let path = build.join(&built.name.dir()).join(family).join(&file.name);
+        let path = family_dir(build, &built.name, family).join(&file.name);
         if file.describes(&open_hfile(&path)?) {
             file.check_digest(&path)
         } else {
@@ -216,9 +215,8 @@ fn digest_source(
 ) -> Result<(Vec<Vec<RowDigest>>, bool)> {
     let (job, mapping) = (&manifest.job, Mapping::new(&manifest.job)?);
     let input_stats = InputStats::new(job, &mapping);
-    let columns: Vec<usize> = mapping.columns.iter().copied().chain(input_stats.totals.columns()).collect();
-    let mut reader = Reader::new(&job.source, storage, &columns, Sampling::All)?;
-    reader.fit(resources)?;
+    let columns = mapping.columns.iter().copied().chain(input_stats.totals.columns());
+    let (reader, _) = open_reader(job, columns, Sampling::All, storage, resources)?;
 
     progress.begin("reading the source", job.source.rows(), Unit::Rows);
     let empty = (

@@ -50,5 +50,5 @@ pub use escape::{Escaped, unescape};
 pub use file_info::FileInfo;
 pub use read::{CheckReport, Checker, Reader};
 pub use trailer::Trailer;
-pub use wire::{common_prefix_len, copy_short};
-pub use write::{BlockEncoder, DataBlock, FileAssembler, FileSummary, Writer, WriterOptions};
+pub use wire::{Padded, common_prefix_len, copy_short};
+pub use write::{BlockEncoder, DataBlock, FileAssembler, FileSummary, Qualifiers, Writer, WriterOptions};

@@ -90,6 +90,67 @@ pub(crate) fn put_len32(out: &mut Vec<u8>, len: usize) {
     out.extend_from_slice(&(len as u32).to_be_bytes());
 }
 
+/// Bytes with whatever follows them in memory.
+///
+/// Up to [`STRIDE`](Self::STRIDE) bytes are copied in one step, if that many are there. That spares the branch on
+/// their number, which costs more than the copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Padded<'a> {
+    from_start: &'a [u8],
+    len: usize,
+}
+
+impl<'a> Padded<'a> {
+    /// The bytes that are copied at once.
+    pub const STRIDE: usize = 32;
+
+    /// The first `len` bytes of `from_start`, if it has as many.
+    #[inline(always)]
+    pub fn new(from_start: &'a [u8], len: usize) -> Option<Self> {
+        (len <= from_start.len()).then_some(Self { from_start, len })
+    }
+
+    /// The bytes without what follows them.
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        &self.from_start[..self.len]
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub(crate) fn skip(self, count: usize) -> Self {
+        Self { from_start: &self.from_start[count..], len: self.len - count }
+    }
+
+    /// One branch decides on the lengths and the first bytes together: equal lengths alone are too hard to predict.
+    #[inline(always)]
+    pub(crate) fn equals(self, other: Padded) -> bool {
+        const FIRST_BYTES: [u64; 9] = {
+            let (mut masks, mut count) = ([u64::MAX; 9], 0);
+            while count < 8 {
+                masks[count] = (1 << (8 * count)) - 1;
+                count += 1;
+            }
+            masks
+        };
+        let heads = self.from_start.first_chunk().zip(other.from_start.first_chunk());
+        let head_difference = heads.map_or(0, |(a, b)| u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b));
+        (self.len ^ other.len) as u64 | head_difference & FIRST_BYTES[self.len.min(8)] == 0
+            && ((heads.is_some() && self.len <= 8) || self.bytes() == other.bytes())
+    }
+}
+
+impl<'a> From<&'a [u8]> for Padded<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { from_start: bytes, len: bytes.len() }
+    }
+}
+
 /// Writes into room that was made beforehand. Unlike a `Vec`, its position can stay in a register.
 pub(crate) struct Output<'a> {
     pub buffer: &'a mut [u8],
@@ -107,6 +168,29 @@ impl Output<'_> {
     pub fn bytes(&mut self, bytes: &[u8]) {
         copy_short(&mut self.buffer[self.at..self.at + bytes.len()], bytes);
         self.at += bytes.len();
+    }
+
+    /// Needs room for [`Padded::STRIDE`] bytes, and may leave anything in what it does not take.
+    #[inline(always)]
+    pub fn padded(&mut self, bytes: Padded) {
+        match bytes.from_start.first_chunk::<{ Padded::STRIDE }>() {
+            Some(stride) if bytes.len <= Padded::STRIDE => {
+                self.buffer[self.at..][..Padded::STRIDE].copy_from_slice(stride);
+                self.at += bytes.len;
+            }
+            _ => self.bytes(bytes.bytes()),
+        }
+    }
+
+    /// A short number is written either way, and then kept or not, so that nothing branches on `is_wanted`.
+    #[inline(always)]
+    pub fn leb_if(&mut self, is_wanted: bool, value: usize) {
+        if value < 0x80 {
+            self.buffer[self.at] = value as u8;
+            self.at += usize::from(is_wanted);
+        } else if is_wanted {
+            self.leb(value);
+        }
     }
 
     #[inline(always)]

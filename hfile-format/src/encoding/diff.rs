@@ -2,10 +2,8 @@
 //! [leb key length], [leb value length], leb shared length, the rest of row and qualifier,
 //! the timestamp or its distance from the previous one (little-endian), [kind], value.
 
-use std::ops::Range;
-
 use super::decoder::Current;
-use super::{Delta, Layout, key_len, put_row_from, put_value};
+use super::{Delta, Layout, key_len, put_row_from};
 use crate::Key;
 use crate::error::Parsed;
 use crate::wire::{Input, Output};
@@ -38,45 +36,41 @@ fn put_timestamp(out: &mut Output, stored: i64) {
 
 impl Layout for Diff {
     #[inline(always)]
-    fn put_first(out: &mut Output, key: &Key, value: &[u8]) -> Range<usize> {
+    fn put_first(out: &mut Output, key: &Key, value_len: usize) -> usize {
         out.u8(key.family.len() as u8);
         out.bytes(key.family);
         out.u8(timestamp_flags(key.timestamp));
         out.leb(key_len(key));
-        out.leb(value.len());
+        out.leb(value_len);
         out.leb(0);
-        put_row_from(out, key.row, 0);
+        let row_end = put_row_from(out, key.row, 0);
         out.bytes(key.qualifier);
         put_timestamp(out, key.timestamp);
         out.u8(key.kind as u8);
-        put_value(out, value)
+        row_end
     }
 
     #[inline(always)]
-    fn put_next(out: &mut Output, key: &Key, value: &[u8], delta: &Delta) -> Range<usize> {
+    fn put_next(out: &mut Output, key: &Key, value_len: usize, delta: &Delta) -> usize {
         let difference = delta.previous.timestamp - key.timestamp;
         let is_difference = byte_count(difference.unsigned_abs()) < byte_count(key.timestamp.unsigned_abs());
         let stored = if is_difference { difference } else { key.timestamp };
         let flags = timestamp_flags(stored)
             | (u8::from(is_difference) * TIMESTAMP_IS_DIFFERENCE)
             | (u8::from(key_len(key) == key_len(&delta.previous)) * SAME_KEY_LEN)
-            | (u8::from(value.len() == delta.previous_value.len()) * SAME_VALUE_LEN)
+            | (u8::from(delta.same_value_len) * SAME_VALUE_LEN)
             | (u8::from(key.kind == delta.previous.kind) * SAME_KIND);
         out.u8(flags);
-        if flags & SAME_KEY_LEN == 0 {
-            out.leb(key_len(key));
-        }
-        if flags & SAME_VALUE_LEN == 0 {
-            out.leb(value.len());
-        }
+        out.leb_if(flags & SAME_KEY_LEN == 0, key_len(key));
+        out.leb_if(!delta.same_value_len, value_len);
         let common = delta.common(key);
         out.leb(common);
-        delta.put_rest_without_family(out, key, common);
+        let row_end = delta.put_rest_without_family(out, key, common);
         put_timestamp(out, stored);
         if flags & SAME_KIND == 0 {
             out.u8(key.kind as u8);
         }
-        put_value(out, value)
+        row_end
     }
 }
 

@@ -2,13 +2,11 @@
 //! of row and qualifier, the unshared timestamp bytes, [kind], [value].
 //! A block's first cell has no flags set, and its whole flat key.
 
-use std::ops::Range;
-
 use super::decoder::Current;
-use super::{Delta, Layout, key_len, prefix, put_value};
+use super::{Delta, Layout, key_len, prefix};
 use crate::Key;
 use crate::error::Parsed;
-use crate::wire::{Input, Output, common_prefix_len};
+use crate::wire::{Input, Output};
 
 const SHARED_TIMESTAMP_BYTES: u8 = 7;
 const SAME_KEY_LEN: u8 = 8;
@@ -19,35 +17,30 @@ const SAME_VALUE: u8 = 64;
 pub(crate) struct FastDiff;
 
 impl Layout for FastDiff {
+    const OMITS_REPEATED_VALUE: bool = true;
+
     #[inline(always)]
-    fn put_first(out: &mut Output, key: &Key, value: &[u8]) -> Range<usize> {
+    fn put_first(out: &mut Output, key: &Key, value_len: usize) -> usize {
         out.u8(0);
-        prefix::Prefix::put_first(out, key, value)
+        prefix::Prefix::put_first(out, key, value_len)
     }
 
     #[inline(always)]
-    fn put_next(out: &mut Output, key: &Key, value: &[u8], delta: &Delta) -> Range<usize> {
+    fn put_next(out: &mut Output, key: &Key, value_len: usize, delta: &Delta) -> usize {
         let previous = &delta.previous;
         let same_key_len = key_len(key) == key_len(previous);
-        let same_value_len = value.len() == delta.previous_value.len();
-        let same_value =
-            same_value_len && common_prefix_len(&out.buffer[delta.previous_value.clone()], value) == value.len();
         let same_kind = key.kind == previous.kind;
         let shared_timestamp = ((key.timestamp ^ previous.timestamp) | 1).leading_zeros() as u8 / 8;
         out.u8(shared_timestamp
             | (u8::from(same_key_len) * SAME_KEY_LEN)
-            | (u8::from(same_value_len) * SAME_VALUE_LEN)
+            | (u8::from(delta.same_value_len) * SAME_VALUE_LEN)
             | (u8::from(same_kind) * SAME_KIND)
-            | (u8::from(same_value) * SAME_VALUE));
-        if !same_key_len {
-            out.leb(key_len(key));
-        }
-        if !same_value_len {
-            out.leb(value.len());
-        }
+            | (u8::from(delta.omits_value) * SAME_VALUE));
+        out.leb_if(!same_key_len, key_len(key));
+        out.leb_if(!delta.same_value_len, value_len);
         let common = delta.common(key);
         out.leb(common);
-        delta.put_rest_without_family(out, key, common);
+        let row_end = delta.put_rest_without_family(out, key, common);
         if shared_timestamp == SHARED_TIMESTAMP_BYTES {
             out.u8(key.timestamp as u8);
         } else {
@@ -56,7 +49,7 @@ impl Layout for FastDiff {
         if !same_kind {
             out.u8(key.kind as u8);
         }
-        if same_value { delta.previous_value.clone() } else { put_value(out, value) }
+        row_end
     }
 }
 

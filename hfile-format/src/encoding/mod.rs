@@ -11,7 +11,6 @@ mod prefix;
 mod tag_dictionary;
 
 use std::fmt;
-use std::ops::Range;
 
 pub(crate) use decoder::{BlockDecoder, CellExtras};
 pub(crate) use diff::Diff;
@@ -21,7 +20,7 @@ pub(crate) use prefix::Prefix;
 
 use crate::cell::KEY_OVERHEAD;
 use crate::error::{Error, Result};
-use crate::wire::Output;
+use crate::wire::{Output, Padded};
 use crate::{Escaped, Key};
 
 /// A family's `DATA_BLOCK_ENCODING`.
@@ -78,17 +77,22 @@ impl fmt::Display for Encoding {
 /// How a cell relates to the one before it in its block.
 pub(crate) struct Delta<'a> {
     pub previous: Key<'a>,
-    /// Where in the payload the previous value lies.
-    pub previous_value: Range<usize>,
     pub same_row: bool,
     /// The leading bytes that the qualifiers share if the row is the same, else those that the rows share.
     pub shared: usize,
+    /// The cell's own qualifier.
+    pub qualifier: Padded<'a>,
+    pub same_value_len: bool,
+    /// Whether the value is the previous one, and the encoding leaves it out.
+    pub omits_value: bool,
 }
 
-/// Writes cells in one encoding. Each call returns where in the payload the cell's value lies.
+/// Writes in one encoding what comes before a cell's value. Each call returns where the row ends, if it is written.
 pub(crate) trait Layout {
-    fn put_first(out: &mut Output, key: &Key, value: &[u8]) -> Range<usize>;
-    fn put_next(out: &mut Output, key: &Key, value: &[u8], delta: &Delta) -> Range<usize>;
+    const OMITS_REPEATED_VALUE: bool = false;
+
+    fn put_first(out: &mut Output, key: &Key, value_len: usize) -> usize;
+    fn put_next(out: &mut Output, key: &Key, value_len: usize, delta: &Delta) -> usize;
 }
 
 #[inline(always)]
@@ -96,7 +100,18 @@ fn key_len(key: &Key) -> usize {
     KEY_OVERHEAD + key.row.len() + key.family.len() + key.qualifier.len()
 }
 
-impl Delta<'_> {
+impl<'a> Delta<'a> {
+    #[inline(always)]
+    pub fn new<L: Layout>(
+        (previous, previous_value): (Key<'a>, Padded),
+        (qualifier, value): (Padded<'a>, Padded),
+        same_row: bool,
+        shared: usize,
+    ) -> Self {
+        let omits_value = L::OMITS_REPEATED_VALUE && value.equals(previous_value);
+        Self { previous, same_row, shared, qualifier, same_value_len: value.len() == previous_value.len(), omits_value }
+    }
+
     /// The leading bytes that the flat keys share, up to the end of the qualifier.
     #[inline(always)]
     fn common(&self, key: &Key) -> usize {
@@ -112,36 +127,29 @@ impl Delta<'_> {
 
     /// The row and qualifier from `common` on. DIFF and FAST_DIFF never repeat the family.
     #[inline(always)]
-    fn put_rest_without_family(&self, out: &mut Output, key: &Key, common: usize) {
-        if self.same_row {
-            out.bytes(&key.qualifier[self.shared..]);
-        } else {
-            put_row_from(out, key.row, common);
-            out.bytes(key.qualifier);
-        }
+    fn put_rest_without_family(&self, out: &mut Output, key: &Key, common: usize) -> usize {
+        let row_end = if self.same_row { out.at } else { put_row_from(out, key.row, common) };
+        out.padded(self.qualifier.skip(if self.same_row { self.shared } else { 0 }));
+        row_end
     }
 }
 
-/// The row's length and the row, less the first `skip` of those bytes.
+/// The row's length and the row, less the first `skip` of those bytes. Gives where they end.
 #[inline(always)]
-fn put_row_from(out: &mut Output, row: &[u8], skip: usize) {
+fn put_row_from(out: &mut Output, row: &[u8], skip: usize) -> usize {
     out.bytes(&(row.len() as u16).to_be_bytes()[skip.min(2)..]);
     out.bytes(&row[skip.saturating_sub(2)..]);
+    out.at
 }
 
-/// The flat key, less the first `skip` bytes, which end within the row.
+/// The flat key, less the first `skip` bytes, which end within the row. Gives where the row ends.
 #[inline(always)]
-fn put_key_from(out: &mut Output, key: &Key, skip: usize) {
-    put_row_from(out, key.row, skip);
+fn put_key_from(out: &mut Output, key: &Key, skip: usize) -> usize {
+    let row_end = put_row_from(out, key.row, skip);
     out.u8(key.family.len() as u8);
     out.bytes(key.family);
     out.bytes(key.qualifier);
     out.bytes(&key.timestamp.to_be_bytes());
     out.u8(key.kind as u8);
-}
-
-#[inline(always)]
-fn put_value(out: &mut Output, value: &[u8]) -> Range<usize> {
-    out.bytes(value);
-    out.at - value.len()..out.at
+    row_end
 }

@@ -1,9 +1,7 @@
 //! NONE and ROW_INDEX_V1. A cell is: i32 key length, i32 value length, flat key, value.
 
-use std::ops::Range;
-
 use super::decoder::Current;
-use super::{Delta, Layout, key_len, put_key_from, put_value};
+use super::{Delta, Layout, key_len, put_key_from};
 use crate::Key;
 use crate::error::Parsed;
 use crate::wire::{Input, Output};
@@ -12,16 +10,15 @@ pub(crate) struct Plain;
 
 impl Layout for Plain {
     #[inline(always)]
-    fn put_first(out: &mut Output, key: &Key, value: &[u8]) -> Range<usize> {
+    fn put_first(out: &mut Output, key: &Key, value_len: usize) -> usize {
         out.len32(key_len(key));
-        out.len32(value.len());
-        put_key_from(out, key, 0);
-        put_value(out, value)
+        out.len32(value_len);
+        put_key_from(out, key, 0)
     }
 
     #[inline(always)]
-    fn put_next(out: &mut Output, key: &Key, value: &[u8], _: &Delta) -> Range<usize> {
-        Self::put_first(out, key, value)
+    fn put_next(out: &mut Output, key: &Key, value_len: usize, _: &Delta) -> usize {
+        Self::put_first(out, key, value_len)
     }
 }
 

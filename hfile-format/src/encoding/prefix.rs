@@ -1,9 +1,7 @@
 //! PREFIX. A cell is: leb length of the key's rest, leb value length, leb shared length, rest, value.
 
-use std::ops::Range;
-
 use super::decoder::Current;
-use super::{Delta, Layout, key_len, put_key_from, put_value};
+use super::{Delta, Layout, key_len, put_key_from};
 use crate::Key;
 use crate::cell::KEY_TAIL_LEN;
 use crate::error::Parsed;
@@ -12,9 +10,9 @@ use crate::wire::{Input, Output, common_prefix_len};
 pub(crate) struct Prefix;
 
 #[inline(always)]
-fn put_lengths(out: &mut Output, key: &Key, value: &[u8], common: usize) {
+fn put_lengths(out: &mut Output, key: &Key, value_len: usize, common: usize) {
     out.leb(key_len(key) - common);
-    out.leb(value.len());
+    out.leb(value_len);
     out.leb(common);
 }
 
@@ -27,27 +25,26 @@ fn tail(key: &Key) -> [u8; KEY_TAIL_LEN] {
 
 impl Layout for Prefix {
     #[inline(always)]
-    fn put_first(out: &mut Output, key: &Key, value: &[u8]) -> Range<usize> {
-        put_lengths(out, key, value, 0);
-        put_key_from(out, key, 0);
-        put_value(out, value)
+    fn put_first(out: &mut Output, key: &Key, value_len: usize) -> usize {
+        put_lengths(out, key, value_len, 0);
+        put_key_from(out, key, 0)
     }
 
     #[inline(always)]
-    fn put_next(out: &mut Output, key: &Key, value: &[u8], delta: &Delta) -> Range<usize> {
+    fn put_next(out: &mut Output, key: &Key, value_len: usize, delta: &Delta) -> usize {
         let common = delta.common(key);
         if delta.same_row {
             // The shared part reaches into the timestamp only between versions of one column.
             let same_column = delta.shared == key.qualifier.len();
             let shared_tail = if same_column { common_prefix_len(&tail(key), &tail(&delta.previous)) } else { 0 };
-            put_lengths(out, key, value, common + shared_tail);
-            out.bytes(&key.qualifier[delta.shared..]);
+            put_lengths(out, key, value_len, common + shared_tail);
+            out.padded(delta.qualifier.skip(delta.shared));
             out.bytes(&tail(key)[shared_tail..]);
+            out.at
         } else {
-            put_lengths(out, key, value, common);
-            put_key_from(out, key, common);
+            put_lengths(out, key, value_len, common);
+            put_key_from(out, key, common)
         }
-        put_value(out, value)
     }
 }
 

@@ -3,19 +3,19 @@
 use std::mem;
 use std::ops::Range;
 
-use super::WriterOptions;
+use super::{Qualifiers, WriterOptions};
 use crate::bloom::KeyHash;
 use crate::cell::KeyBuf;
 use crate::codec::Compressor;
 use crate::encoding::{Delta, Diff, FastDiff, Layout, Plain, Prefix};
 use crate::error::{Error, Result};
-use crate::wire::{Output, common_prefix_len};
+use crate::wire::{Output, Padded, common_prefix_len};
 use crate::{Bloom, Cell, CellKind, Column, Encoding, Escaped, Key, MAX_FAMILY_LEN, MAX_ROW_LEN, unencoded_cell_len};
 
 /// Keeps a block's lengths well within an i32, and within what the reader takes.
 const MAX_UNENCODED_LEN: u64 = 256 << 20;
-/// The most by which any encoding's cell exceeds the unencoded one.
-const ENCODING_SLACK: usize = 16;
+/// The most by which any encoding's cell exceeds the unencoded one, and what a padded copy may write beyond it.
+const ENCODING_SLACK: usize = 16 + Padded::STRIDE;
 
 /// Totals over cells, for the file info.
 #[derive(Clone, Copy)]
@@ -78,6 +78,24 @@ impl DataBlock {
     /// The key of its last cell.
     pub fn last_key(&self) -> Key<'_> {
         self.last.key()
+    }
+}
+
+/// A cell that is about to be written, less its row and family.
+#[derive(Clone, Copy)]
+pub(super) struct Pending<'a> {
+    pub qualifier: Padded<'a>,
+    pub timestamp: i64,
+    pub kind: CellKind,
+    pub value: Padded<'a>,
+    /// If it is known to sort after the cell before it in its call: the leading bytes that their qualifiers share.
+    pub shared: Option<usize>,
+}
+
+impl<'a> Pending<'a> {
+    #[inline(always)]
+    fn key(&self, row: &'a [u8], family: &'a [u8]) -> Key<'a> {
+        Key { row, family, qualifier: self.qualifier.bytes(), timestamp: self.timestamp, kind: self.kind }
     }
 }
 
@@ -146,23 +164,47 @@ impl BlockEncoder {
 
     /// Adds cells of one row, in order. This is quicker than [`append`](Self::append) for each.
     pub fn append_row<'a>(&mut self, row: &[u8], columns: impl IntoIterator<Item = Column<'a>>) -> Result<()> {
+        let pending = |Column { qualifier, timestamp, kind, value }: Column<'a>| Pending {
+            qualifier: qualifier.into(),
+            timestamp,
+            kind,
+            value: value.into(),
+            shared: None,
+        };
+        self.append_cells(row, columns.into_iter().map(pending))
+    }
+
+    /// Adds a Put for each of `qualifiers` whose value is not `None`. Values past the last qualifier are not asked for.
+    ///
+    /// This is the quickest way to add a row, and gives the same block as the others.
+    pub fn append_values<'a>(
+        &mut self,
+        row: &[u8],
+        qualifiers: &'a Qualifiers,
+        timestamp: i64,
+        values: impl IntoIterator<Item = Option<Padded<'a>>>,
+    ) -> Result<()> {
+        self.append_cells(row, qualifiers.puts(timestamp, values.into_iter()))
+    }
+
+    #[inline(always)]
+    fn append_cells<'a>(&mut self, row: &[u8], cells: impl Iterator<Item = Pending<'a>>) -> Result<()> {
         if !(1..=MAX_ROW_LEN).contains(&row.len()) {
             return Err(Error::Invalid(format!("a row must be 1 to {MAX_ROW_LEN} bytes long, not {}", row.len())));
         }
-        let columns = columns.into_iter();
         match self.options.encoding {
-            Encoding::None | Encoding::RowIndexV1 => self.encode_row::<Plain>(row, columns),
-            Encoding::Prefix => self.encode_row::<Prefix>(row, columns),
-            Encoding::Diff => self.encode_row::<Diff>(row, columns),
-            Encoding::FastDiff => self.encode_row::<FastDiff>(row, columns),
+            Encoding::None | Encoding::RowIndexV1 => self.encode_row::<Plain>(row, cells),
+            Encoding::Prefix => self.encode_row::<Prefix>(row, cells),
+            Encoding::Diff => self.encode_row::<Diff>(row, cells),
+            Encoding::FastDiff => self.encode_row::<FastDiff>(row, cells),
         }
     }
 
-    fn encode_row<'a, L: Layout>(&mut self, row: &[u8], mut columns: impl Iterator<Item = Column<'a>>) -> Result<()> {
-        let Some(head) = columns.next() else { return Ok(()) };
+    #[inline(always)]
+    fn encode_row<'a, L: Layout>(&mut self, row: &[u8], mut cells: impl Iterator<Item = Pending<'a>>) -> Result<()> {
+        let Some(head) = cells.next() else { return Ok(()) };
         let family = self.last.family.as_slice();
         let (bloom, starts_block) = (self.options.bloom, self.first.is_none());
-        let mut writer = RowWriter { buffer: &mut self.buffer, at: self.payload_len, totals: self.totals };
 
         let (previous, key) = (self.last.key(), head.key(row, family));
         let shared_row = common_prefix_len(previous.row, row);
@@ -174,8 +216,17 @@ impl BlockEncoder {
         } else {
             return Err(Error::out_of_order(&previous, &key));
         };
-        let delta = Delta { previous, previous_value: self.last_value.clone(), same_row, shared };
-        let mut value = writer.write::<L>(&key, head.value, (!starts_block).then_some(&delta))?;
+        let previous_value = Padded::new(&self.buffer[self.last_value.start..], self.last_value.len());
+        let delta = previous_value.filter(|_| !starts_block);
+        let delta =
+            delta.map(|value| Delta::new::<L>((previous, value), (head.qualifier, head.value), same_row, shared));
+        let mut writer = RowWriter {
+            buffer: &mut self.buffer,
+            at: self.payload_len,
+            value_at: self.last_value.start,
+            totals: self.totals,
+        };
+        writer.write::<L>(&key, head.value, delta.as_ref())?;
 
         let hashes_before = self.hashes.len();
         let starts_bloom_key = match bloom {
@@ -190,18 +241,21 @@ impl BlockEncoder {
         }
 
         let mut tail = head;
-        let appended = columns.try_for_each(|column| {
-            let (previous, key) = (tail.key(row, family), column.key(row, family));
-            let shared = order_within_row(&previous, &key)?;
-            let delta = Delta { previous, previous_value: value.clone(), same_row: true, shared };
-            value = writer.write::<L>(&key, column.value, Some(&delta))?;
+        for cell in cells {
+            let (previous, key) = (tail.key(row, family), cell.key(row, family));
+            let written = match cell.shared.map_or_else(|| order_within_row(&previous, &key), Ok) {
+                Ok(shared) => {
+                    let delta = Delta::new::<L>((previous, tail.value), (cell.qualifier, cell.value), true, shared);
+                    writer.write::<L>(&key, cell.value, Some(&delta))
+                }
+                Err(error) => Err(error),
+            };
+            written.inspect_err(|_| self.hashes.truncate(hashes_before))?;
             if bloom == Bloom::RowCol && previous.qualifier != key.qualifier {
                 self.hashes.push(KeyHash::of(&bloom.key(row, key.qualifier)));
             }
-            tail = column;
-            Ok::<_, Error>(())
-        });
-        appended.inspect_err(|_| self.hashes.truncate(hashes_before))?;
+            tail = cell;
+        }
 
         if self.options.encoding == Encoding::RowIndexV1 && (starts_block || !same_row) {
             self.row_starts.push(self.payload_len);
@@ -209,11 +263,12 @@ impl BlockEncoder {
         if starts_block {
             self.first = Some(key.into());
         }
-        (self.payload_len, self.totals, self.last_value) = (writer.at, writer.totals, value);
+        (self.payload_len, self.totals) = (writer.at, writer.totals);
+        self.last_value = writer.value_at..writer.value_at + tail.value.len();
         if !same_row {
             row.clone_into(&mut self.last.row);
         }
-        tail.qualifier.clone_into(&mut self.last.qualifier);
+        tail.qualifier.bytes().clone_into(&mut self.last.qualifier);
         (self.last.timestamp, self.last.kind) = (tail.timestamp, tail.kind);
         Ok(())
     }
@@ -259,21 +314,28 @@ fn order_within_row(previous: &Key, key: &Key) -> Result<usize> {
 #[inline(always)]
 fn room(buffer: &mut Vec<u8>, at: usize, len: usize) -> Output<'_> {
     if buffer.len() < at + len {
-        buffer.resize(at + len + 4096, 0);
+        grow(buffer, at + len);
     }
     Output { buffer, at }
+}
+
+#[cold]
+fn grow(buffer: &mut Vec<u8>, len: usize) {
+    buffer.resize(len + 4096, 0);
 }
 
 /// The end of the payload while a row is being written; the encoder adopts it if the whole row is valid.
 struct RowWriter<'a> {
     buffer: &'a mut Vec<u8>,
     at: usize,
+    /// Where the last value that was written starts.
+    value_at: usize,
     totals: Totals,
 }
 
 impl RowWriter<'_> {
     #[inline(always)]
-    fn write<L: Layout>(&mut self, key: &Key, value: &[u8], delta: Option<&Delta>) -> Result<Range<usize>> {
+    fn write<L: Layout>(&mut self, key: &Key, value: Padded, delta: Option<&Delta>) -> Result<()> {
         let len = unencoded_cell_len(key.row.len(), key.family.len(), key.qualifier.len(), value.len());
         let totals = &mut self.totals;
         totals.unencoded_bytes += len as u64;
@@ -299,12 +361,16 @@ impl RowWriter<'_> {
         }
 
         let mut out = room(self.buffer, self.at, len + ENCODING_SLACK);
-        let value = match delta {
-            Some(delta) => L::put_next(&mut out, key, value, delta),
-            None => L::put_first(&mut out, key, value),
+        match delta {
+            Some(delta) => L::put_next(&mut out, key, value.len(), delta),
+            None => L::put_first(&mut out, key, value.len()),
         };
+        if !delta.is_some_and(|delta| delta.omits_value) {
+            self.value_at = out.at;
+            out.padded(value);
+        }
         self.at = out.at;
-        Ok(value)
+        Ok(())
     }
 }
 

@@ -5,11 +5,13 @@ mod block_encoder;
 mod block_sink;
 mod bloom_builder;
 mod index_builder;
+mod qualifiers;
 
 use std::io::Write;
 
 pub use assembler::{FileAssembler, FileSummary};
 pub use block_encoder::{BlockEncoder, DataBlock};
+pub use qualifiers::Qualifiers;
 
 use crate::error::{Error, Result};
 use crate::{Bloom, Cell, Compression, Encoding, MAX_ROW_LEN};

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use hfile_format::{BlockEncoder, DataBlock, WriterOptions};
+use hfile_format::{BlockEncoder, DataBlock, Qualifiers, WriterOptions};
 use rayon::prelude::*;
 
 use crate::lock;
-use crate::row::{FamilyLayout, Row};
+use crate::row::{FamilyLayout, Row, RowCopies};
 
 /// The bytes of blocks that each thread makes before they are passed on; it bounds their memory.
 const BYTES_PER_TURN: usize = 4 << 20;
@@ -31,6 +31,7 @@ pub(super) type RegionBlock = (usize, DataBlock);
 
 pub(super) struct BlockMaker<'j> {
     layout: FamilyLayout<'j>,
+    qualifiers: Option<Qualifiers>,
     options: WriterOptions,
     spare: Mutex<Vec<BlockEncoder>>,
     bytes_per_turn: usize,
@@ -43,6 +44,7 @@ impl<'j> BlockMaker<'j> {
     pub fn new(layout: FamilyLayout<'j>, options: WriterOptions, range_writers: usize) -> Self {
         let bytes_per_turn = BYTES_PER_TURN * rayon::current_num_threads() / range_writers;
         Self {
+            qualifiers: layout.qualifiers_of_puts(),
             layout,
             options,
             bytes_per_turn,
@@ -77,9 +79,9 @@ impl<'j> BlockMaker<'j> {
             let carried = Mutex::new(lock(&self.open).take());
             let encode = |(i, stretches): (usize, &[Stretch])| {
                 let mut carried = if i == 0 { lock(&carried).take().map(|(_, encoder)| encoder) } else { None };
-                let mut blocks = Vec::with_capacity(stretches.len());
+                let (mut blocks, mut copies) = (Vec::with_capacity(stretches.len()), RowCopies::default());
                 for stretch in stretches {
-                    self.encode(stretch, rows, &lens, carried.take(), &mut blocks)?;
+                    self.encode(stretch, rows, &lens, carried.take(), &mut copies, &mut blocks)?;
                 }
                 Ok(blocks)
             };
@@ -128,6 +130,7 @@ impl<'j> BlockMaker<'j> {
         rows: &[Row],
         lens: &[usize],
         carried: Option<BlockEncoder>,
+        copies: &mut RowCopies,
         blocks: &mut Vec<RegionBlock>,
     ) -> hfile_format::Result<()> {
         let spare = carried.or_else(|| lock(&self.spare).pop());
@@ -135,17 +138,14 @@ impl<'j> BlockMaker<'j> {
         let mut end_block = |encoder: &mut BlockEncoder| {
             encoder.finish_block().map(|block| blocks.extend(block.map(|block| (stretch.region, block))))
         };
-        for (&row, &len) in rows[stretch.rows.clone()].iter().zip(&lens[stretch.rows.clone()]) {
-            if len <= self.options.block_size {
-                encoder.append_row(row.key, self.layout.cells(row))?;
-                continue;
-            }
-            // A row larger than a block spans several.
-            for cell in self.layout.cells(row) {
-                encoder.append_row(row.key, [cell])?;
-                if encoder.is_full() {
-                    end_block(&mut encoder)?;
-                }
+        // Only a stretch's last row can be larger than a block. It spans several.
+        let is_last_large = lens[stretch.rows.end - 1] > self.options.block_size;
+        let (small, large) = rows[stretch.rows.clone()].split_at(stretch.rows.len() - usize::from(is_last_large));
+        self.append_rows(small, &mut encoder, copies)?;
+        for (row, cell) in large.iter().flat_map(|&row| self.layout.cells(row).map(move |cell| (row, cell))) {
+            encoder.append_row(row.key, [cell])?;
+            if encoder.is_full() {
+                end_block(&mut encoder)?;
             }
         }
         if stretch.ends_block {
@@ -153,6 +153,23 @@ impl<'j> BlockMaker<'j> {
             lock(&self.spare).push(encoder);
         } else {
             *lock(&self.open) = Some((stretch.region, encoder));
+        }
+        Ok(())
+    }
+
+    fn append_rows(
+        &self,
+        rows: &[Row],
+        encoder: &mut BlockEncoder,
+        copies: &mut RowCopies,
+    ) -> hfile_format::Result<()> {
+        let Some(qualifiers) = &self.qualifiers else {
+            return rows.iter().try_for_each(|&row| encoder.append_row(row.key, self.layout.cells(row)));
+        };
+        for rows in rows.chunks(RowCopies::ROWS) {
+            for (row, values) in copies.of(rows, &self.layout) {
+                encoder.append_values(row.key, qualifiers, row.timestamp(), values)?;
+            }
         }
         Ok(())
     }

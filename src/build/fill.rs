@@ -27,6 +27,10 @@ struct Feed<'a> {
 }
 
 impl RecordSink for Feed<'_> {
+    fn is_compact(&self) -> bool {
+        true
+    }
+
     fn reserve(&mut self, lens: &[usize]) -> Result<(usize, &mut [u8])> {
         if let Some(&len) = lens.iter().find(|&&len| len > self.max_record) {
             let (row, needed) = (Size(len as u64), Size((len as u64 * 24).next_multiple_of(64 << 20)));

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::{InputStats, RowSet};
 use crate::artifact::RowCounts;
 use crate::job::{CellValue, Job, OnDuplicate, Role, Timestamp};
-use crate::mapping::{Mapping, TieLayout};
+use crate::mapping::{Mapping, RecordLayout};
 use crate::regions::KeyRange;
 use crate::row::{Row, RowDigest, RowStream};
 use crate::sort::{Merge, Record, SortStats, Sorted, Sorter};
@@ -26,7 +26,7 @@ pub(super) type KeyFilter<'a> = &'a (dyn Fn(usize, &[u8]) -> bool + Sync);
 pub struct SortedRows<'j> {
     pub(super) job: &'j Job,
     pub(super) sorted: Sorted,
-    pub(super) ties: TieLayout,
+    pub(super) layout: RecordLayout,
     pub(super) is_wanted: Option<KeyFilter<'j>>,
     pub(crate) input_stats: InputStats,
     /// The sums of the decimal columns, over the rows that pass the predicate.
@@ -38,11 +38,11 @@ pub struct SortedRows<'j> {
 impl<'j> SortedRows<'j> {
     /// `intake` must be that of the whole export.
     pub(crate) fn new(job: &'j Job, sorter: Sorter, input_stats: InputStats, progress: &dyn Progress) -> Result<Self> {
-        let (totals, ties) = (input_stats.checked_totals(job)?, Mapping::new(job)?.tie_layout());
+        let (totals, layout) = (input_stats.checked_totals(job)?, Mapping::new(job)?.record_layout());
         Ok(Self {
             job,
             sorted: sorter.finish(progress)?,
-            ties,
+            layout,
             is_wanted: None,
             input_stats,
             totals,
@@ -168,7 +168,8 @@ impl RowStream for TableRows<'_> {
             return Ok(None);
         };
         self.progress.advance(records.len() as u64);
-        self.digest.iter_mut().for_each(|digest| records.iter().for_each(|&record| digest.add(Row::of(record))));
+        let layout = self.dedup.rows.layout;
+        self.digest.iter_mut().for_each(|digest| records.iter().for_each(|&record| digest.add(layout.row_of(record))));
         let mut rows = self.dedup.keep_winners(records)?;
         self.dedup.rows.is_wanted.iter().for_each(|is_wanted| rows.retain(|row| is_wanted(self.dedup.table, row.key)));
         Ok(Some(rows))
@@ -191,15 +192,15 @@ struct Deduplicator<'s> {
 
 impl Deduplicator<'_> {
     fn keep_winners<'r>(&mut self, mut records: Vec<Record<'r>>) -> Result<Vec<Row<'r>>> {
-        let (taken, ties) = (records.len() as u64, self.rows.ties);
+        let (taken, layout) = (records.len() as u64, self.rows.layout);
         if let Some(losers) = self.rows.losers.get().filter(|_| self.table > 0) {
-            records.retain(|&record| !losers.contains(ties.ordinal_of(record)));
+            records.retain(|&record| !losers.contains(layout.ordinal_of(record)));
             self.superseded += taken - records.len() as u64;
         }
         let carried = self.previous.take();
         let before = |i: usize| if i == 0 { carried.as_deref().map(Record::at) } else { Some(records[i - 1]) };
         let inspect = |(i, &record): (usize, &Record<'r>)| {
-            (Row::of(record), before(i).is_some_and(|before| before.key() == record.key()))
+            (layout.row_of(record), before(i).is_some_and(|before| before.has_key_of(record)))
         };
         let (mut rows, repeats): (Vec<Row>, Vec<bool>) =
             records.par_iter().enumerate().with_min_len(2048).map(inspect).unzip();
@@ -215,7 +216,7 @@ impl Deduplicator<'_> {
                     return Err(self.conflict(before, records[i]));
                 }
                 self.superseded += 1;
-                self.losers.iter_mut().for_each(|losers| losers.insert(ties.ordinal_of(records[i])));
+                self.losers.iter_mut().for_each(|losers| losers.insert(layout.ordinal_of(records[i])));
             }
         }
         if repeats.contains(&true) {
@@ -230,21 +231,23 @@ impl Deduplicator<'_> {
 
     /// A row that two dates of a batch have is one row, as it is when they are loaded one by one.
     fn are_identical(&self, a: Record, b: Record) -> bool {
-        let (is_by_date, ties) = (matches!(self.rows.job.timestamp, Timestamp::ByDate(_)), self.rows.ties);
-        (if is_by_date { Row::of(a).has_values_of(Row::of(b)) } else { a.payload() == b.payload() })
-            && ties.fingerprint_of(a) == ties.fingerprint_of(b)
+        let (is_by_date, layout) = (matches!(self.rows.job.timestamp, Timestamp::ByDate(_)), self.rows.layout);
+        let (row_a, row_b) = (layout.row_of(a), layout.row_of(b));
+        (is_by_date || row_a.timestamp() == row_b.timestamp())
+            && row_a.has_values_of(row_b)
+            && layout.fingerprint_of(a) == layout.fingerprint_of(b)
     }
 
     fn conflict(&self, a: Record, b: Record) -> Error {
-        let (job, ties) = (self.rows.job, self.rows.ties);
+        let (job, layout) = (self.rows.job, self.rows.layout);
         let table = &job.tables[self.table];
-        let values = Row::of(a).values().zip(Row::of(b).values());
+        let values = layout.row_of(a).values().zip(layout.row_of(b).values());
         let differing: Vec<_> =
             table.cells().zip(values).filter(|(_, (a, b))| a != b).map(|((_, rule), _)| rule).collect();
         let in_key: Vec<CellValue> = Mapping::of_keys(job).map_or(Vec::new(), |mapping| {
             mapping.key_columns(self.table).map(|name| CellValue::Column(name.into())).collect()
         });
-        let differ_unseen = ties.fingerprint_of(a) != ties.fingerprint_of(b);
+        let differ_unseen = layout.fingerprint_of(a) != layout.fingerprint_of(b);
         let remedy = if table.role != Role::Main {
             "A unique index takes one row for each key; if that is not meant, set unique = false"
         } else if differing.iter().any(|rule| in_key.contains(&rule.value)) || (differ_unseen && job.tables.len() == 1)
@@ -257,13 +260,14 @@ impl Deduplicator<'_> {
         let mut columns: Vec<String> = differing.iter().map(|rule| rule.qualifier.clone()).collect();
         let is_per_row = matches!(job.timestamp, Timestamp::PerRow(_));
         columns.extend(
-            (is_per_row && Row::of(a).timestamp() != Row::of(b).timestamp()).then(|| "the cell timestamp".into()),
+            (is_per_row && layout.row_of(a).timestamp() != layout.row_of(b).timestamp())
+                .then(|| "the cell timestamp".into()),
         );
         columns.extend(differ_unseen.then(|| "a key column that is not stored".into()));
-        let rows = Box::new([a, b].map(|record| job.source.origin(ties.ordinal_of(record))));
+        let rows = Box::new([a, b].map(|record| job.source.origin(layout.ordinal_of(record))));
         Error::Conflict {
             table: table.name.to_string(),
-            key: EscapedBytes(Row::of(a).key.into()).to_string(),
+            key: EscapedBytes(layout.row_of(a).key.into()).to_string(),
             rows,
             columns,
             remedy,

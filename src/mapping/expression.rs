@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow_buffer::NullBuffer;
 
+use super::KeyPart;
 use super::functions::Growth;
 use super::template::{Mistake, Part, Template, Term};
 use crate::source::{Batch, Dataset};
@@ -74,10 +75,8 @@ impl Expr {
 
     /// Text or binary parts side by side. As in Hive's `concat`, one NULL makes the whole NULL.
     pub fn concat(label: &str, parts: Vec<Self>) -> Self {
-        let is_binary = parts.iter().any(|part| part.kind == ColumnType::Binary);
-        let kind = if is_binary { ColumnType::Binary } else { ColumnType::String };
-        Self::new(kind, label, move |scope| {
-            concat(kind, scope.batch.len, &parts.iter().map(|part| part.evaluate(scope)).collect::<Vec<_>>())
+        Self::new(kind_of_concat(parts.iter().map(|part| part.kind)), label, move |scope| {
+            concat(scope.batch.len, &parts.iter().map(|part| part.evaluate(scope)).collect::<Vec<_>>())
         })
     }
 
@@ -88,7 +87,16 @@ impl Expr {
     }
 }
 
-pub(super) fn concat(kind: ColumnType, rows: usize, parts: &[Column]) -> Column {
+fn kind_of_concat(mut parts: impl Iterator<Item = ColumnType>) -> ColumnType {
+    if parts.any(|kind| kind == ColumnType::Binary) { ColumnType::Binary } else { ColumnType::String }
+}
+
+pub(super) fn concat(rows: usize, parts: &[Column]) -> Column {
+    let kind = kind_of_concat(parts.iter().map(|part| part.kind));
+    if let [only] = parts {
+        return Column { kind, ..only.clone() };
+    }
+
     let nulls = parts.iter().fold(None, |nulls, part| NullBuffer::union(nulls.as_ref(), part.nulls.as_ref()));
     let parts = parts.iter().filter_map(|part| if let Data::Bytes(bytes) = &part.data { Some(bytes) } else { None });
     BytesBuilder::joined(rows, parts).finish(kind, nulls)
@@ -125,6 +133,19 @@ impl<'a> Binder<'a> {
             .map_err(|mistake| mistake.shown_in(source))
     }
 
+    /// As [`bind`](Self::bind) for text, with the template's parts kept apart.
+    pub(super) fn key_parts(&mut self, source: &str) -> Result<Vec<KeyPart>, String> {
+        let template = Template::parse(source)?;
+        let bind = |part: &Part| {
+            let bound_before = self.columns.len();
+            let text = self.text_part(source, part)?;
+            let column = self.columns.get(bound_before).filter(|_| matches!(part.term, Term::Column(_)));
+            Ok(KeyPart { text, column: column.map(|&at| self.export.columns[at].name.clone()) })
+        };
+        let parts = Growth::of(&template).and_then(|_| template.parts.iter().map(bind).collect());
+        parts.map_err(|mistake| mistake.shown_in(source))
+    }
+
     pub fn column(&mut self, name: &str) -> Result<Expr, String> {
         let position = self.positions.get(name.to_lowercase().as_str()).copied();
         if let Some(value) = self.export.options.vars.get(&name.to_lowercase()).filter(|_| position.is_none()) {
@@ -147,12 +168,13 @@ impl<'a> Binder<'a> {
         if let [only] = &template.parts[..] {
             return self.part(source, only);
         }
-        let text_part = |part: &Part| {
-            self.part(source, part)
-                .and_then(|expr| self.text(expr).map_err(|problem| Mistake(part.span.start, problem)))
-        };
-        let parts = template.parts.iter().map(text_part).collect::<Result<_, _>>()?;
+        let parts = template.parts.iter().map(|part| self.text_part(source, part)).collect::<Result<_, _>>()?;
         Ok(Expr::concat(&source[template.span.clone()], parts))
+    }
+
+    fn text_part(&mut self, source: &str, part: &Part) -> Result<Expr, Mistake> {
+        let expr = self.part(source, part)?;
+        self.text(expr).map_err(|problem| Mistake(part.span.start, problem))
     }
 
     fn part(&mut self, source: &str, part: &Part) -> Result<Expr, Mistake> {

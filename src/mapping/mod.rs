@@ -16,12 +16,13 @@ use hfile_format::MAX_ROW_LEN;
 pub(crate) use functions::Output;
 pub use key::KeyTemplate;
 pub(crate) use lossy_key::refuse_lossy_key;
-pub(crate) use pack::{RecordSink, TieLayout};
+pub(crate) use pack::{RecordLayout, RecordSink};
 pub(crate) use stored::StoredColumn;
 pub(crate) use template::{Template, Term};
 pub(crate) use timestamp::{check_timestamp, plausible_millis};
 
 pub(crate) use self::expression::{Binder, Expr, Scope};
+use self::pack::RowSize;
 use crate::job::{CellRule, CellValue, Job, OnNull, Role, Table, Timestamp};
 use crate::size::Size;
 use crate::source::Batch;
@@ -46,10 +47,23 @@ pub(crate) struct Mapping<'j> {
 }
 
 struct TableMapping {
-    key: Expr,
+    /// The key is these side by side. An index that is not unique adds its separator and the main table's key.
+    key: Vec<KeyPart>,
     key_columns: Vec<usize>,
-    /// `None` stands for the main table's key.
-    cells: Vec<Option<Expr>>,
+    cells: Vec<CellSource>,
+}
+
+struct KeyPart {
+    text: Expr,
+    /// The name of the column, if it is nothing else.
+    column: Option<String>,
+}
+
+enum CellSource {
+    Own(Expr),
+    /// By its position in the table's own key.
+    KeyPart(usize),
+    MainKey,
 }
 
 /// A batch as the bytes that will be stored.
@@ -65,9 +79,11 @@ pub(crate) struct MappedTable {
     /// The rows of the batch that go into this table.
     pub rows: Vec<usize>,
     pub keys: Column,
+    /// What the keys are made of, each with the position of a cell that holds the same.
+    key_parts: Vec<(Column, Option<usize>)>,
     cells: Vec<Column>,
-    /// For every row of the batch, the length of its packed values.
-    values_len: Vec<usize>,
+    /// For every row of the batch.
+    sizes: Vec<RowSize>,
 }
 
 impl<'j> Mapping<'j> {
@@ -91,7 +107,14 @@ impl<'j> Mapping<'j> {
                 let invalid = |problem| {
                     Error::setting(format_args!("cell {}:{} of {}", family.name, rule.qualifier, table.name), problem)
                 };
-                mapped.cells.push(cell(&mut binder, rule).map_err(invalid)?);
+                let own = cell(&mut binder, rule).map_err(invalid)?;
+                let is_same = |part: &KeyPart| matches!(&rule.value, CellValue::Column(name) if !rule.binary && part.column.as_ref() == Some(name));
+                mapped.cells.push(match (mapped.key.iter().position(is_same), own) {
+                    (Some(part), _) => CellSource::KeyPart(part),
+                    (None, Some(own)) => CellSource::Own(own),
+                    (None, None) if table.role == Role::Index => CellSource::KeyPart(mapped.key.len() + 1),
+                    (None, None) => CellSource::MainKey,
+                });
             }
         }
         if let Timestamp::PerRow(template) = &job.timestamp {
@@ -116,7 +139,7 @@ impl<'j> Mapping<'j> {
                 format!("rowkey of the index {}", table.name)
             };
             let mut binder = Binder::new(&job.source, true);
-            let key = match binder.bind(&table.rowkey, Binder::text) {
+            let key = match binder.key_parts(&table.rowkey) {
                 Ok(_) if !binder.varies => Err("it has no column, so all rows would get one key. Write a column as \
                     ${name}; in a shell, put the template in single quotes"
                     .into()),
@@ -142,13 +165,25 @@ impl<'j> Mapping<'j> {
         let all_rows: Vec<usize> = (0..batch.len).collect();
         let mut tables: Vec<MappedTable> = Vec::new();
         for (table, mapping) in self.job.tables.iter().zip(&self.tables) {
-            let keys = self.keys(table, mapping, tables.first(), &mut scope);
-            let evaluate = |cell: &Option<Expr>| {
-                cell.as_ref().map_or_else(|| tables[0].keys.clone(), |cell| cell.evaluate(&mut scope))
+            let mut parts: Vec<Column> = mapping.key.iter().map(|part| part.text.evaluate(&mut scope)).collect();
+            if let (Role::Index, Some(main)) = (table.role, tables.first()) {
+                parts.push(Column::constant(ColumnType::Binary, batch.len, [INDEX_SEPARATOR].into()));
+                parts.push(main.keys.clone());
+            }
+            let keys = expression::concat(batch.len, &parts);
+            self.check_keys(table, mapping, &keys, tables.is_empty(), &mut scope);
+            let mut key_parts: Vec<_> = parts.into_iter().map(|part| (part, None)).collect();
+            let evaluate = |(number, cell): (usize, &CellSource)| match *cell {
+                CellSource::Own(ref cell) => cell.evaluate(&mut scope),
+                CellSource::MainKey => tables[0].keys.clone(),
+                CellSource::KeyPart(part) => {
+                    key_parts[part].1 = Some(number);
+                    key_parts[part].0.clone()
+                }
             };
-            let cells: Vec<Column> = mapping.cells.iter().map(evaluate).collect();
-            let values_len = pack::values_len(&cells, &all_rows);
-            let mapped = MappedTable { rows: Vec::new(), keys, cells, values_len };
+            let cells: Vec<Column> = mapping.cells.iter().enumerate().map(evaluate).collect();
+            let sizes = RowSize::of(table, self.job.on_null, &cells, &all_rows);
+            let mapped = MappedTable { rows: Vec::new(), keys, key_parts, cells, sizes };
             self.check_cells(table, &mapped, &mut scope.faults);
             tables.push(mapped);
         }
@@ -164,17 +199,13 @@ impl<'j> Mapping<'j> {
     }
 
     /// A NULL key is a fault in the main table, and no entry in an index.
-    fn keys(&self, table: &Table, mapping: &TableMapping, main: Option<&MappedTable>, scope: &mut Scope) -> Column {
-        let (batch, mut keys) = (scope.batch, mapping.key.evaluate(scope));
-        if let (Role::Index, Some(main)) = (table.role, main) {
-            let separator = Column::constant(ColumnType::Binary, batch.len, [INDEX_SEPARATOR].into());
-            keys = expression::concat(ColumnType::Binary, batch.len, &[keys, separator, main.keys.clone()]);
-        }
+    fn check_keys(&self, table: &Table, mapping: &TableMapping, keys: &Column, is_main: bool, scope: &mut Scope) {
+        let batch = scope.batch;
         let columns = || mapping.key_columns.iter().map(|&at| (&batch.columns[at], &self.job.source.columns[at].name));
         for row in 0..batch.len {
             match keys.bytes(row).map(<[u8]>::len) {
                 Some(1..=MAX_ROW_LEN) => {}
-                None if main.is_some() => {}
+                None if !is_main => {}
                 None => {
                     let name = columns().find(|(column, _)| !column.is_valid(row)).map_or("", |(_, name)| name);
                     scope.faults.add(row, format_args!("the column `{name}` is NULL, and the rowkey needs it"));
@@ -189,13 +220,14 @@ impl<'j> Mapping<'j> {
                 }
             }
         }
-        keys
     }
 
     fn check_cells(&self, table: &Table, mapped: &MappedTable, faults: &mut RowFaults) {
         let max_cell_len = self.job.max_cell_size as usize;
         let may_vanish = self.job.on_null == OnNull::Skip && !mapped.cells.is_empty();
-        for (row, &len) in mapped.values_len.iter().enumerate().filter(|(row, _)| mapped.keys.is_valid(*row)) {
+        for (row, len) in
+            mapped.sizes.iter().map(|size| size.packed).enumerate().filter(|(row, _)| mapped.keys.is_valid(*row))
+        {
             // A NULL packs to one byte, and so does an empty string.
             if may_vanish && len == mapped.cells.len() && !mapped.cells.iter().any(|cell| cell.is_valid(row)) {
                 faults.add(

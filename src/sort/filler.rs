@@ -1,8 +1,9 @@
 //! One thread's way into the sorter.
 
+use super::order::Unsorted;
 use super::run::{Frame, Location, SortedRun, cut_frames, lower_bound};
 use super::slab::Slab;
-use super::{Record, Sorter, order};
+use super::{Record, Sorter};
 use crate::Result;
 
 /// Small, since a merge's window should span a few frames of every run.
@@ -15,7 +16,6 @@ pub struct Filler {
     buffer: Option<Slab>,
     len: usize,
     records: usize,
-    entries: Vec<u128>,
 }
 
 impl Filler {
@@ -51,10 +51,9 @@ impl Filler {
     /// Sorts what it holds, and hands it to the sorter as a run.
     pub fn flush(&mut self, sorter: &Sorter) -> Result<()> {
         let Some(buffer) = self.buffer.as_ref().filter(|_| self.len > 0) else { return Ok(()) };
-        let mut records = Vec::with_capacity(self.records);
-        records.extend(Record::all(&buffer[..self.len]));
-        order::sort(&records, &mut self.entries);
-        let sorted: Vec<Record> = self.entries.iter().map(|&entry| records[order::position(entry)]).collect();
+        let mut records = Unsorted::new(0, self.records);
+        Record::all(&buffer[..self.len]).for_each(|record| records.push(record, false));
+        let sorted = records.sorted(false);
 
         let mut slab = sorter.slabs.take(self.len)?;
         let (mut frames, mut previous, mut at) = (Vec::new(), None, 0);

@@ -7,15 +7,19 @@
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
+use hfile_format::common_prefix_len;
 use rayon::prelude::*;
 
+use super::Record;
+use super::order::Unsorted;
 use super::run::{Frame, Location, SortedRun};
 use super::spill::Spill;
-use super::{Record, order};
 use crate::Result;
 
 /// The memory that a record costs in a window besides its bytes, here and to whoever takes it.
-const RECORD_OVERHEAD: usize = 96;
+const RECORD_OVERHEAD: usize = 112;
+/// The least of a window that is worth a thread of its own.
+const PART_LEN: usize = 1 << 20;
 const PAGE_LEN: usize = 4096;
 
 /// The frames of a run that are yet to be taken; never none.
@@ -56,9 +60,48 @@ struct Open<'s> {
     frame: &'s Frame,
     /// Empty for a frame in memory.
     buffer: Vec<u8>,
+    is_loaded: bool,
     given: usize,
+    records_left: usize,
     /// The frames after it in its run.
     later: &'s [Frame],
+}
+
+impl Open<'_> {
+    /// Reads the frame from the disk, if it is there and has not been read. The disk can start on the one `lead` bytes on.
+    fn load(&mut self, spill: &Spill, lead: usize) -> Result<()> {
+        let Location::Disk(stored) = &self.frame.location else { return Ok(()) };
+        if std::mem::replace(&mut self.is_loaded, true) {
+            return Ok(());
+        }
+        self.later.get(lead / self.frame.len).iter().for_each(|frame| spill.will_read(frame));
+        self.buffer.resize(self.frame.len, 0);
+        spill.read_frame(stored, &mut self.buffer)
+    }
+
+    /// Gives out the records below `limit`, of which those from `start` on go into `ready`.
+    fn give<'r>(&'r mut self, start: &[u8], limit: Option<Record>, ready: &mut Unsorted<'r>) {
+        let bytes = match self.frame.location {
+            Location::Memory(at) => &self.run.slab.as_deref().unwrap_or_default()[at..at + self.frame.len],
+            Location::Disk(_) => &self.buffer,
+        };
+        let may_precede_start = Record::at(&self.frame.lower_bound).key() < start;
+        // No record needs comparing if even the next frame starts within the limit.
+        let limit = limit.filter(|&limit| {
+            self.later.first().is_none_or(|next| Record::at(&next.lower_bound).compare(limit).is_gt())
+        });
+        let mut follows_previous = false;
+        for record in Record::all(&bytes[self.given..]) {
+            if limit.is_some_and(|limit| record.compare(limit).is_ge()) {
+                break;
+            }
+            self.given += record.bytes().len();
+            self.records_left -= 1;
+            if !may_precede_start || record.key() >= start {
+                ready.push(record, std::mem::replace(&mut follows_previous, true));
+            }
+        }
+    }
 }
 
 pub struct Merge<'s> {
@@ -71,7 +114,8 @@ pub struct Merge<'s> {
     waiting: BinaryHeap<Reverse<Rest<'s>>>,
     open: Vec<Open<'s>>,
     spare_buffers: Vec<Vec<u8>>,
-    entries: Vec<u128>,
+    /// No record that is yet to be given has a lower key.
+    floor: Vec<u8>,
     is_done: bool,
 }
 
@@ -97,7 +141,7 @@ impl<'s> Merge<'s> {
             waiting: runs.filter_map(from_start).collect(),
             open: Vec::new(),
             spare_buffers: Vec::new(),
-            entries: Vec::new(),
+            floor: start.into(),
             is_done: false,
         }
     }
@@ -114,54 +158,28 @@ impl<'s> Merge<'s> {
         }
         let spent = self.open.extract_if(.., |open| open.given == open.frame.len);
         self.spare_buffers.extend(spent.map(|open| open.buffer).filter(|buffer| !buffer.is_empty()));
-        let already_read = self.open.len();
+
         let next_floor = self.take_frames();
         self.is_done = next_floor.is_none();
 
+        // The disk is asked for what is needed about two windows from now.
         let (spill, start, lead) = (self.spill, self.start.as_slice(), 2 * self.window / self.runs_on_disk.max(1));
         let limit = next_floor.or(self.end.as_deref().map(Record::at));
-        let parts: Vec<Vec<Record>> = (self.open.par_iter_mut().enumerate())
-            .map(|(i, Open { run, frame, buffer, given, later })| {
-                let bytes = match &frame.location {
-                    Location::Memory(at) => &run.slab.as_deref().unwrap_or_default()[*at..at + frame.len],
-                    Location::Disk(stored) => {
-                        if i >= already_read {
-                            // The disk can start on what is needed about two windows from now.
-                            later.get(lead / frame.len).iter().for_each(|frame| spill.will_read(frame));
-                            buffer.resize(frame.len, 0);
-                            spill.read_frame(stored, buffer)?;
-                        }
-                        buffer
-                    }
-                };
-                let mut ready = Vec::with_capacity(frame.records);
-                let may_precede_start = Record::at(&frame.lower_bound).key() < start;
-                // No record needs comparing if even the next frame starts within the limit.
-                let limit = limit.filter(|&limit| {
-                    later.first().is_none_or(|next| Record::at(&next.lower_bound).compare(limit).is_gt())
-                });
-                for record in Record::all(&bytes[*given..]) {
-                    if limit.is_some_and(|limit| record.compare(limit).is_ge()) {
-                        break;
-                    }
-                    *given += record.bytes().len();
-                    if !may_precede_start || record.key() >= start {
-                        ready.push(record);
-                    }
-                }
-                Ok(ready)
-            })
-            .collect::<Result<_>>()?;
+        // What the window's two bounds share, all keys between them do.
+        let skip = limit.map_or(0, |limit| common_prefix_len(&self.floor, limit.key()));
+        next_floor.iter().for_each(|floor| floor.key().clone_into(&mut self.floor));
 
-        let records = parts.concat();
-        let mut follows_previous = vec![true; records.len()];
-        let starts = parts
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .scan(0, |at, part| Some(std::mem::replace(at, *at + part.len())));
-        starts.for_each(|start| follows_previous[start] = false);
-        order::merge(&records, &follows_previous, &mut self.entries);
-        Ok(Some(self.entries.par_iter().with_min_len(4096).map(|&entry| records[order::position(entry)]).collect()))
+        let part_len = self.open.len().div_ceil(self.window.div_ceil(PART_LEN)).max(1);
+        let parts = self.open.par_chunks_mut(part_len).map(|part| {
+            let expected = part.iter().map(|open| open.records_left).sum::<usize>().min(self.window / RECORD_OVERHEAD);
+            let mut ready = Unsorted::new(skip, expected);
+            for open in part {
+                open.load(spill, lead)?;
+                open.give(start, limit, &mut ready);
+            }
+            Ok(ready)
+        });
+        Ok(Some(Unsorted::joined(parts.collect::<Result<_>>()?).sorted(true)))
     }
 
     /// Opens a window's worth of frames, and gives the lower bound of the next one within the range.
@@ -186,7 +204,15 @@ impl<'s> Merge<'s> {
             let new = || Vec::with_capacity(frame.len.next_multiple_of(PAGE_LEN));
             let buffer =
                 if is_on_disk { self.spare_buffers.pop().filter(fits).unwrap_or_else(new) } else { Vec::new() };
-            self.open.push(Open { run, frame, buffer, given: 0, later: frames });
+            self.open.push(Open {
+                run,
+                frame,
+                buffer,
+                is_loaded: false,
+                given: 0,
+                records_left: frame.records,
+                later: frames,
+            });
             taken += frame.len + frame.records * RECORD_OVERHEAD;
         }
     }

@@ -27,51 +27,97 @@ fn entry(key: &[u8], skip: usize, position: usize) -> u128 {
 }
 
 #[inline(always)]
-pub(super) fn position(entry: u128) -> usize {
+fn position(entry: u128) -> usize {
     entry as u32 as usize
 }
 
-/// Fills `entries` so that their [`position`]s list `records` in order.
-pub(super) fn sort(records: &[Record], entries: &mut Vec<u128>) {
-    fill(Input { records, follows_previous: &[] }, entries, false);
+/// Records on their way into order. Each gets its entry as it is added, while its key is in the cache.
+#[derive(Default)]
+pub(super) struct Unsorted<'r> {
+    /// The leading bytes that all keys are known to share.
+    skip: usize,
+    records: Vec<Record<'r>>,
+    entries: Vec<u128>,
+    follows_previous: Vec<bool>,
 }
 
-/// As [`sort`], for stretches that are in order already, and with the help of the pool's other threads.
-pub(super) fn merge(records: &[Record], follows_previous: &[bool], entries: &mut Vec<u128>) {
-    fill(Input { records, follows_previous }, entries, true);
+impl<'r> Unsorted<'r> {
+    pub fn new(skip: usize, capacity: usize) -> Self {
+        let (records, entries) = (Vec::with_capacity(capacity), Vec::with_capacity(capacity));
+        Self { skip, records, entries, follows_previous: Vec::with_capacity(capacity) }
+    }
+
+    /// `follows_previous` says that it is known to sort after the record added before it.
+    #[inline(always)]
+    pub fn push(&mut self, record: Record<'r>, follows_previous: bool) {
+        self.entries.push(entry(record.key(), self.skip, self.records.len()));
+        self.records.push(record);
+        self.follows_previous.push(follows_previous);
+    }
+
+    /// All parts must skip the same bytes.
+    pub fn joined(parts: Vec<Self>) -> Self {
+        let len: usize = parts.iter().map(|part| part.records.len()).sum();
+        let mut parts = parts.into_iter();
+        let mut all = parts.next().unwrap_or_default();
+        all.records.reserve_exact(len - all.records.len());
+        all.entries.reserve_exact(len - all.entries.len());
+        for part in parts {
+            all.entries.extend(part.entries.iter().map(|entry| entry + all.records.len() as u128));
+            all.records.extend(part.records);
+            all.follows_previous.extend(part.follows_previous);
+        }
+        all
+    }
+
+    /// If `shared`, the pool's other threads help.
+    pub fn sorted(mut self, shared: bool) -> Vec<Record<'r>> {
+        let input = Input { records: &self.records, follows_previous: &self.follows_previous };
+        if input.is_known_in_order(&self.entries) {
+            return self.records;
+        }
+        sort_entries(input, &mut self.entries, self.skip, 0, shared);
+        let record = |&entry: &u128| self.records[position(entry)];
+        if shared {
+            self.entries.par_iter().with_min_len(WORTH_SHARING).map(record).collect()
+        } else {
+            self.entries.iter().map(record).collect()
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Input<'a> {
     records: &'a [Record<'a>],
-    /// Whether a record is known to sort after the one before it. It may be empty.
     follows_previous: &'a [bool],
 }
 
 impl Input<'_> {
-    /// What the two ends of a stretch share, all of it does.
-    fn ends_a_stretch(self, position: usize) -> bool {
-        self.follows_previous.get(position..position + 2) != Some(&[true, true])
-    }
-
     /// Ties are mostly neighbours in one stretch, and their records then need not be fetched.
+    #[inline(always)]
     fn is_known_in_order(self, entries: &[u128]) -> bool {
-        entries.windows(2).all(|pair| {
-            position(pair[0]) + 1 == position(pair[1]) && self.follows_previous.get(position(pair[1])) == Some(&true)
-        })
+        entries.array_windows().all(|&[a, b]| position(a) + 1 == position(b) && self.follows_previous[position(b)])
     }
 }
 
-fn fill(input: Input, entries: &mut Vec<u128>, shared: bool) {
-    entries.clear();
-    entries.extend(0..input.records.len() as u128);
-    sort_from(input, entries, 0, 0, shared);
+/// Sorts entries that were made from `skip` on, and then those that tie.
+fn sort_entries(input: Input, entries: &mut [u128], skip: usize, round: usize, shared: bool) {
+    let tied = |a: &u128, b: &u128| a >> 32 == b >> 32;
+    let untie = |group: &mut [u128]| match (group[0] >> 32) as u8 as usize {
+        _ if input.is_known_in_order(group) => {}
+        ..=KEY_BYTES => sort_tied(input, group, skip, MAX_ROUNDS, shared),
+        _ => sort_tied(input, group, skip + KEY_BYTES, round + 1, shared),
+    };
+    if shared && entries.len() >= WORTH_SHARING {
+        sort_shared(entries);
+        entries.par_chunk_by_mut(tied).for_each(untie);
+    } else {
+        entries.sort_unstable();
+        entries.chunk_by_mut(tied).for_each(untie);
+    }
 }
 
-fn sort_from(input: Input, entries: &mut [u128], known_equal: usize, round: usize, shared: bool) {
-    if input.is_known_in_order(entries) {
-        return;
-    }
+fn sort_tied(input: Input, entries: &mut [u128], known_equal: usize, round: usize, shared: bool) {
     let record = |entry: &u128| input.records[position(*entry)];
     let shared = shared && entries.len() >= WORTH_SHARING;
     if entries.len() <= FEW || round == MAX_ROUNDS {
@@ -82,31 +128,22 @@ fn sort_from(input: Input, entries: &mut [u128], known_equal: usize, round: usiz
     let first = &record(&entries[0]).key()[known_equal..];
     let common = |part: &[u128]| {
         let shorten = |len: usize, entry| common_prefix_len(&first[..len], &record(entry).key()[known_equal..]);
-        part.iter().filter(|entry| round > 0 || input.ends_a_stretch(position(**entry))).fold(first.len(), shorten)
+        part.iter().fold(first.len(), shorten)
     };
     // Skipping a byte or two is not worth a pass over all records.
     let is_worth_skipping = common(&[entries[entries.len() / 2], entries[entries.len() - 1]]) > 2;
-    let common = |part: &[u128]| if is_worth_skipping { common(part) } else { 0 };
-    let rekey = |skip: usize| move |slot: &mut u128| *slot = entry(record(slot).key(), skip, position(*slot));
-    let tied = |a: &u128, b: &u128| a >> 32 == b >> 32;
-    let untie = |skip: usize| {
-        move |group: &mut [u128]| match (group.len(), (group[0] >> 32) as u8 as usize) {
-            (1, _) => {}
-            (_, ..=KEY_BYTES) => sort_from(input, group, skip, MAX_ROUNDS, shared),
-            _ => sort_from(input, group, skip + KEY_BYTES, round + 1, shared),
-        }
+    let skip = match (is_worth_skipping, shared) {
+        (false, _) => known_equal,
+        (true, false) => known_equal + common(entries),
+        (true, true) => known_equal + entries.par_chunks(WORTH_SHARING).map(common).min().unwrap_or(0),
     };
+    let rekey = |slot: &mut u128| *slot = entry(record(slot).key(), skip, position(*slot));
     if shared {
-        let skip = known_equal + entries.par_chunks(WORTH_SHARING).map(common).min().unwrap_or(0);
-        entries.par_iter_mut().with_min_len(WORTH_SHARING).for_each(rekey(skip));
-        sort_shared(entries);
-        entries.par_chunk_by_mut(tied).for_each(untie(skip));
+        entries.par_iter_mut().with_min_len(WORTH_SHARING).for_each(rekey);
     } else {
-        let skip = known_equal + common(entries);
-        entries.iter_mut().for_each(rekey(skip));
-        entries.sort_unstable();
-        entries.chunk_by_mut(tied).for_each(untie(skip));
+        entries.iter_mut().for_each(rekey);
     }
+    sort_entries(input, entries, skip, round, shared);
 }
 
 /// Halves by rank until every thread has a part: the standard sort is about twice as quick as rayon's.

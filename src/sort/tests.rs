@@ -68,7 +68,9 @@ fn any_keys_and_sizes_give_the_order_of_a_plain_sort() {
 }
 
 fn fixed_size_items(count: usize) -> Vec<Item> {
-    (0..count as u64).map(|i| (i.reverse_bits().to_be_bytes().into(), vec![], vec![i as u8; 48])).collect()
+    (0..count as u64)
+        .map(|i| (i.reverse_bits().to_be_bytes().into(), vec![], vec![i as u8; 56 - Record::HEADER_LEN]))
+        .collect()
 }
 
 #[test]

@@ -101,9 +101,9 @@ fn no_row_is_lost_where_a_batch_a_buffer_or_a_block_ends() {
     // A record is 64 bytes, so 64 fill a buffer; a cell is 128 bytes, so 8 fill a block; a batch is 4096 rows.
     for rows in [1, 8, 64, 128, 256, 320, 4096, 8192].into_iter().flat_map(|edge| [edge, edge + 1, 2 * edge - 1]) {
         let shell = Shell::new();
-        let keys: Vec<String> = (0..rows).map(|i| format!("{:019}", i * 7919 % rows)).collect();
+        let keys: Vec<String> = (0..rows).map(|i| format!("{:045}", i * 7919 % rows)).collect();
         shell.parquet("in/0", &[("k", texts(&keys))]);
-        let qualifier = "q".repeat(69);
+        let qualifier = "q".repeat(17);
         let job = job(
             &shell,
             &format!(
@@ -116,8 +116,8 @@ fn no_row_is_lost_where_a_batch_a_buffer_or_a_block_ends() {
         // With fewer batches than threads, an idle thread may find the export's end before memory is full.
         assert!(rows <= 4097 || built.sort.spilled_bytes > 0, "{rows} rows: nothing was spilled");
         assert!(built.sort.spilled_bytes.is_multiple_of(64), "{rows} rows: a record is not 64 bytes");
-        let found: Vec<String> = shell.cells("out").iter().map(|line| line[..19].into()).collect();
-        assert_same_lines(&found, &(0..rows).map(|i| format!("{i:019}")).collect::<Vec<_>>(), &format!("{rows} rows"));
+        let found: Vec<String> = shell.cells("out").iter().map(|line| line[..45].into()).collect();
+        assert_same_lines(&found, &(0..rows).map(|i| format!("{i:045}")).collect::<Vec<_>>(), &format!("{rows} rows"));
     }
 }
 

@@ -92,17 +92,48 @@ fn what_only_all_shares_together_show_still_stops_the_build() {
     }
 }
 
+fn assert_joins_to_the_fixtures_cells(shell: &Shell, flags: &str) {
+    shell.run("hfilegen shard join out").ok();
+    shell.run(&format!("hfilegen build {FIXTURES_JOB} {flags} --out whole")).ok();
+    assert_same_lines(&shell.cells("out"), &shell.cells("whole"), flags);
+}
+
+const FIXTURES_JOB: &str =
+    r#"--job "$FIXTURES/orders.toml" --var dt=2024-01-15 --where 'id < 7000000040' --on-duplicate last"#;
+
 #[test]
-fn tasks_of_every_released_version_can_be_finished() {
-    for (fixture, flags) in [("shards-v1", "--timestamp $TIME"), ("shards-v2", "--exclude biz_no")] {
-        let shell = Shell::new();
-        shell.run(&format!(r#"cp -r "$FIXTURES/{fixture}" .out.shards"#)).ok();
-        for tasks in [["merge-0", "merge-1"], ["index-0", "index-1"]] {
-            work(&shell, &tasks.map(String::from));
-        }
-        shell.run("hfilegen shard join out").ok();
-        let job = r#"--job "$FIXTURES/orders.toml" --var dt=2024-01-15 --where 'id < 7000000040' --on-duplicate last"#;
-        shell.run(&format!("hfilegen build {job} {flags} --out whole")).ok();
-        assert_same_lines(&shell.cells("out"), &shell.cells("whole"), fixture);
+fn tasks_of_version_2_are_finished_from_their_runs() {
+    let shell = Shell::new();
+    shell.run(r#"cp -r "$FIXTURES/shards-v2" .out.shards"#).ok();
+    for tasks in [["merge-0", "merge-1"], ["index-0", "index-1"]] {
+        work(&shell, &tasks.map(String::from));
     }
+    assert_joins_to_the_fixtures_cells(&shell, "--exclude biz_no");
+}
+
+#[test]
+fn tasks_of_version_1_are_done_again_from_their_stored_job() {
+    let shell = Shell::new();
+    let prepare = |out: &str| {
+        let command = format!("hfilegen shard prepare {FIXTURES_JOB} --timestamp $TIME --tasks 2 --out {out}");
+        shell.run(&command).ok().lines()
+    };
+    // The export has another path and other times here than where the tasks were made.
+    prepare("here");
+    shell.run(r#"cp -r "$FIXTURES/shards-v1" .out.shards"#).ok();
+    let [here, mut plan]: [serde_json::Value; 2] =
+        ["here", "out"].map(|out| shell.read(&format!(".{out}.shards/division.json")).parse().unwrap());
+    for field in ["/options/inputs", "/files/0/url", "/files/1/url", "/listing_digest"] {
+        let path = format!("/job/source{field}");
+        *plan.pointer_mut(&path).unwrap() = here.pointer(&path).unwrap().clone();
+    }
+    shell.write(".out.shards/division.json", plan.to_string());
+    shell.write(".out.shards/joined/ledger.orders/d/left-by-a-stopped-join", "");
+
+    shell.run("hfilegen shard work out merge-0").fails(1, &["sort-", "is not done"]);
+    let waves = prepare("out");
+    assert_eq!(waves, ["sort-0 sort-1", "merge-0 merge-1", "index-0 index-1"]);
+    assert_eq!(shell.read(".out.shards/division.json"), plan.to_string());
+    waves.iter().for_each(|wave| work(&shell, &Vec::from_iter(wave.split(' ').map(String::from))));
+    assert_joins_to_the_fixtures_cells(&shell, "--timestamp $TIME");
 }

@@ -51,21 +51,6 @@ fn rows_whose_unstored_key_columns_differ_are_different_rows() {
 }
 
 #[test]
-fn sort_tasks_of_version_1_with_a_short_fingerprint_are_done_again() {
-    let shell = Shell::new();
-    shell.parquet("in/0", &[("id", ints(0..9)), ("v", ints(0..9))]);
-    let prepare = "hfilegen shard prepare in --rowkey '${id}' --columns v --tasks 1 --out out";
-    shell.run(&format!("{prepare}; hfilegen shard work out sort-0")).ok();
-    assert_eq!(shell.run(prepare).ok().lines(), ["merge-0"]);
-    let mut division: serde_json::Value = shell.read(".out.shards/division.json").parse().unwrap();
-    division["format_version"] = 1.into();
-    division.as_object_mut().unwrap().remove("checksum");
-    shell.write(".out.shards/division.json", division.to_string());
-    shell.run("hfilegen shard work out merge-0").fails(2, &["shard prepare"]);
-    assert_eq!(shell.run(prepare).ok().lines(), ["sort-0", "merge-0"]);
-}
-
-#[test]
 fn a_receipt_of_version_1_that_replaced_another_is_no_longer_verified() {
     let shell = Shell::new();
     shell

@@ -14,7 +14,7 @@ impl Shards<'_> {
     /// Publishes the build by one rename, if every task is done and the rows add up. It can be run again.
     pub fn join(&self, check: Option<&dyn KeyCheck>, progress: &dyn Progress) -> Result<Built> {
         let (input_stats, sort) = self.sort_wave()?.stats()?;
-        let joined = self.dir.join("joined");
+        let joined = self.dir.join(&format!("joined{}", self.suffix()));
         let (tables, moves) = self.collect(&joined, input_stats.rejected > 0)?;
         let built = Built::new(self.job(), &input_stats, tables, sort)?;
         // An earlier try may have stopped just after its rename.

@@ -25,7 +25,6 @@ use crate::artifact::{Manifest, is_build};
 use crate::build::{Built, KeyCheck, Resources, check_out};
 use crate::hbase::Cluster;
 use crate::job::{FileLayout, Job, JobSpec};
-use crate::mapping::Mapping;
 use crate::plan::warn_before_build;
 use crate::resolve::resolve_for;
 use crate::storage::{FsPath, Storage, is_within, versioned};
@@ -133,9 +132,9 @@ impl<'s> Shards<'s> {
     /// `None` if no build into `out` is under way.
     pub fn open(out: &FsPath, storage: &'s Storage) -> Result<Option<Self>> {
         let Some(shards) = Self::read(out, storage)? else { return Ok(None) };
-        // Version 1 sorted with a fingerprint too short to tell rows apart, so those tasks are done again.
-        let is_unsound = shards.plan.format_version == 1 && Mapping::new(shards.job())?.tie_layout().has_fingerprint();
-        Ok((!is_unsound).then_some(shards))
+        // Its results do not count, so they cannot show that it was joined.
+        let was_joined = shards.plan.format_version == 1 && is_build(out)?;
+        Ok((!was_joined).then_some(shards))
     }
 
     fn read(out: &FsPath, storage: &'s Storage) -> Result<Option<Self>> {
@@ -166,7 +165,13 @@ impl<'s> Shards<'s> {
     }
 
     fn results(&self) -> Results<'_> {
-        Results { dir: &self.dir, plan_id: &self.plan.id, subject: &self.out }
+        Results { dir: &self.dir, suffix: self.suffix(), plan_id: &self.plan.id, subject: &self.out }
+    }
+
+    /// The runs of version 1 hold records of another layout. So its tasks are done again from the stored job, and
+    /// their results get other names. Nothing is changed in place, since tasks may start on many machines at once.
+    fn suffix(&self) -> &'static str {
+        if self.plan.format_version == 1 { ".redone" } else { "" }
     }
 
     fn sort_wave(&self) -> Result<SortWave<'_>> {

@@ -42,6 +42,8 @@ fn attempt_dir(parent: &FsPath, task: Task, attempt: u64) -> FsPath {
 /// The results of one plan's tasks.
 pub(super) struct Results<'p> {
     pub dir: &'p FsPath,
+    /// It follows the task's name in that of its result.
+    pub suffix: &'p str,
     pub plan_id: &'p str,
     /// What the user calls the whole work, for errors.
     pub subject: &'p FsPath,
@@ -49,7 +51,7 @@ pub(super) struct Results<'p> {
 
 impl Results<'_> {
     fn path(&self, task: Task) -> FsPath {
-        self.dir.join(&format!("{task}.json"))
+        self.dir.join(&format!("{task}{}.json", self.suffix))
     }
 
     pub fn is_done(&self, task: Task) -> Result<bool> {

@@ -178,6 +178,14 @@ pub struct Sorted {
 }
 
 impl Sorted {
+    /// About how many records have a key below `key`: those of the frames that start below it.
+    pub(crate) fn records_below(&self, key: &[u8]) -> u64 {
+        let frames = self.runs.iter().flat_map(|run| {
+            &run.frames[..run.frames.partition_point(|frame| Record::at(&frame.lower_bound).key() < key)]
+        });
+        frames.map(|frame| frame.records as u64).sum()
+    }
+
     /// The records whose keys are from `start` up to, but not including, `end`.
     pub fn range(&self, start: &[u8], end: Option<&[u8]>) -> Merge<'_> {
         Merge::new(self.runs.iter(), &self.spill, self.window, start, end)

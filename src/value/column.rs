@@ -92,11 +92,6 @@ impl BytesBuilder {
         &self.data[self.offsets[row]..self.offsets[row + 1]]
     }
 
-    /// The value last ended.
-    pub fn last(&self) -> std::ops::Range<usize> {
-        self.offsets[self.offsets.len().saturating_sub(2)]..self.data.len()
-    }
-
     pub fn finish(self, kind: ColumnType, nulls: Option<NullBuffer>) -> Column {
         Column { kind, len: self.offsets.len() - 1, nulls, data: Data::Bytes(Bytes::Built(Arc::new(self))) }
     }

@@ -1,8 +1,7 @@
 //! Values as text, the way Hive and Spark cast them to STRING.
 
-use std::fmt::{Arguments, LowerExp};
+use std::fmt::UpperExp;
 use std::io::Write;
-use std::str::FromStr;
 
 use hfile_format::copy_short;
 
@@ -149,14 +148,9 @@ fn put_fraction(out: &mut Vec<u8>, mut nanos: u32) {
     put_head(out, text, len);
 }
 
-/// The power of two of the lowest bit that is set in a normal number.
-fn lowest_bit(value: f64) -> i32 {
-    (value.to_bits() >> 52 & 0x7ff) as i32 - 1075 + (value.to_bits() | 1 << 52).trailing_zeros() as i32
-}
-
 /// As Java's `Double.toString` is specified: the fewest digits that tell the value apart, but at
 /// least two, and of two that are as near the even one; in plain notation from 0.001 up to 10^7.
-fn put_float<F: LowerExp + FromStr + Into<f64> + Copy>(out: &mut Vec<u8>, value: F) {
+fn put_float<F: zmij::Float + UpperExp + Into<f64> + Copy>(out: &mut Vec<u8>, value: F) {
     let wide: f64 = value.into();
     if !wide.is_finite() {
         let name: &[u8] = if wide.is_nan() {
@@ -168,37 +162,24 @@ fn put_float<F: LowerExp + FromStr + Into<f64> + Copy>(out: &mut Vec<u8>, value:
         };
         return out.extend_from_slice(name);
     }
-    let mut buffer = [0; 32];
-    let format = |mut buffer: &mut [u8], text: Arguments| buffer.write_fmt(text).map_or(0, |()| 32 - buffer.len());
-    let mut len = format(&mut buffer, format_args!("{value:e}"));
-    if !buffer.contains(&b'.') {
-        len = format(&mut buffer, format_args!("{value:.1e}"));
+    let mut buffer = zmij::Buffer::new();
+    let shortest = buffer.format_finite(value);
+    if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
+        return put_short(out, shortest.as_bytes());
     }
-    let (mut mantissa, exponent) =
-        str::from_utf8(&buffer[..len]).unwrap_or_default().split_once('e').unwrap_or_default();
-    let exponent: i32 = exponent.parse().unwrap_or_default();
-    // Only a value whose exact digits end one place further on can be a tie. Rust rounds that up, unless told the places.
-    let (places, mut even) = (mantissa.trim_start_matches('-').len().saturating_sub(2), [0; 32]);
-    if lowest_bit(wide) == exponent - places as i32 - 1 {
-        let len = format(&mut even, format_args!("{value:.places$e}"));
-        let text = str::from_utf8(&even[..len]).unwrap_or_default();
-        if text.parse().is_ok_and(|again: F| again.into() == wide) {
-            mantissa = text.split_once('e').unwrap_or_default().0;
-        }
+    let unsigned = shortest.trim_start_matches('-');
+    let (mantissa, exponent) = unsigned.split_once('e').unwrap_or((unsigned, "0"));
+    let digits = mantissa.trim_matches(['0', '.']);
+    let (first, rest) = digits.split_at(1);
+    if rest.is_empty() {
+        // The second digit need not be 0, as in 4.9E-324.
+        return write!(out, "{value:.1E}").unwrap_or_default();
     }
-    if !(-3..7).contains(&exponent) {
-        out.extend_from_slice(mantissa.as_bytes());
-        out.push(b'E');
-        return put_int(out, exponent.into());
-    }
-    let digits = || mantissa.trim_end_matches('0').bytes().filter(u8::is_ascii_digit);
-    let mut unscaled = digits().fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0'));
-    let exact_scale = digits().count() as i32 - 1 - exponent;
-    unscaled *= 10_i128.pow((1 - exact_scale).max(0) as u32);
-    if wide.is_sign_negative() {
-        out.push(b'-');
-    }
-    put_decimal(out, unscaled, exact_scale.max(1) as u8);
+    let (point, start) =
+        (mantissa.find('.').unwrap_or(mantissa.len()) as i64, mantissa.find(first).unwrap_or(0) as i64);
+    out.extend(wide.is_sign_negative().then_some(b'-'));
+    out.extend(first.bytes().chain([b'.']).chain(rest.bytes().filter(u8::is_ascii_digit)).chain([b'E']));
+    put_int(out, exponent.parse::<i64>().unwrap_or(0) + point - start - i64::from(start < point));
 }
 
 #[cfg(test)]
@@ -230,6 +211,22 @@ mod tests {
             assert_eq!(text(|out| put_float(out, value)), expected);
         }
         assert_eq!(text(|out| put_float(out, 0.1_f32)), "0.1");
+    }
+
+    #[test]
+    fn any_float_reads_back_from_its_text_which_has_javas_form() {
+        let plain = regex::Regex::new(r"^-?(0|[1-9]\d{0,6})\.(0|\d*[1-9])$").unwrap();
+        let scientific = regex::Regex::new(r"^-?[1-9]\.(0|\d*[1-9])E-?[1-9]\d*$").unwrap();
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let near = (random.i64(..) >> random.u8(..63)) as f64 * 10_f64.powi(random.i32(-25..9));
+            for value in [near, f64::from_bits(random.u64(..))].into_iter().filter(|value| value.is_normal()) {
+                let form = if (1e-3..1e7).contains(&value.abs()) { &plain } else { &scientific };
+                let (wide, narrow) = (text(|out| put_float(out, value)), text(|out| put_float(out, value as f32)));
+                assert!(form.is_match(&wide) && wide.parse() == Ok(value), "{wide} for {value:e}");
+                assert_eq!(narrow.parse(), Ok(value as f32), "{narrow}");
+            }
+        }
     }
 
     #[test]

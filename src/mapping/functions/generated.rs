@@ -34,7 +34,7 @@ pub(super) fn uuid(call: &mut Arguments) -> Bound {
             (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
             for group in [0..4, 4..6, 6..8, 8..10, 10..16] {
                 out.extend((group.start > 0).then_some(b'-'));
-                put_hex(out, &bytes[group], b"0123456789abcdef");
+                put_hex(out, &bytes[group], b'a');
             }
         })
     })

@@ -2,26 +2,32 @@
 
 use md5::Digest;
 
+use super::md5_lanes;
 use super::numbers::{MAX_BUCKETS, put_bucket};
 use super::strings::put_hex;
 use crate::mapping::expression::{Arguments, Bound, text_of};
-use crate::value::{BytesBuilder, ColumnType};
+use crate::value::ColumnType;
 
-pub(super) fn hex_digest<D: Digest>(call: &mut Arguments) -> Bound {
-    Ok(call.text()?.map(ColumnType::String, |input| {
-        let mut digests = BytesBuilder::new(input.len, 2 * <D as Digest>::output_size());
-        let mut previous = None;
-        for value in (0..input.len).map(|row| input.bytes(row)) {
-            match value {
-                // The rows of one order or account often come together.
-                Some(_) if value == previous => digests.data.extend_from_within(digests.last()),
-                Some(value) => put_hex(&mut digests.data, &D::digest(value), b"0123456789abcdef"),
-                None => {}
+pub(super) fn md5(call: &mut Arguments) -> Bound {
+    hex_digests(call, md5_lanes::digests)
+}
+
+pub(super) fn sha<D: Digest + 'static>(call: &mut Arguments) -> Bound {
+    hex_digests(call, |values| values.iter().map(D::digest).collect())
+}
+
+fn hex_digests<D: AsRef<[u8]> + 'static>(call: &mut Arguments, digests_of: fn(&[&[u8]]) -> Vec<D>) -> Bound {
+    Ok(call.text()?.map(ColumnType::String, move |input| {
+        // The rows of one order or account often come together, and then share a digest.
+        let (mut distinct, mut positions) = (Vec::with_capacity(input.len), Vec::with_capacity(input.len));
+        for value in (0..input.len).map(|row| input.bytes(row).unwrap_or_default()) {
+            if distinct.last() != Some(&value) {
+                distinct.push(value);
             }
-            digests.end_value();
-            previous = value;
+            positions.push(distinct.len() - 1);
         }
-        digests.finish(ColumnType::String, input.nulls.clone())
+        let digests = digests_of(&distinct);
+        input.map_to_bytes(ColumnType::String, |row, out| put_hex(out, digests[positions[row]].as_ref(), b'a'))
     }))
 }
 

@@ -3,6 +3,7 @@
 mod generated;
 mod growth;
 mod hashes;
+mod md5_lanes;
 mod numbers;
 mod strings;
 mod times;
@@ -44,9 +45,9 @@ macro_rules! functions {
 use Output::*;
 
 functions! {
-    md5 "(value)" HexHash(32) => hashes::hex_digest::<md5::Md5>,
-    sha1 "(value)" HexHash(40) => hashes::hex_digest::<sha1::Sha1>,
-    sha256 "(value)" HexHash(64) => hashes::hex_digest::<sha2::Sha256>,
+    md5 "(value)" HexHash(32) => hashes::md5,
+    sha1 "(value)" HexHash(40) => hashes::sha::<sha1::Sha1>,
+    sha256 "(value)" HexHash(64) => hashes::sha::<sha2::Sha256>,
     crc32 "(value)" SmallHash => hashes::crc32,
     hashcode "(value)" SmallHash => hashes::java_hash_code,
     salt "(value, buckets)" Bucket => hashes::salt,

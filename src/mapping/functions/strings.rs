@@ -93,13 +93,18 @@ pub(super) fn trim<const START: bool, const END: bool>(call: &mut Arguments) -> 
     })
 }
 
-#[inline]
-pub(super) fn put_hex(out: &mut Vec<u8>, bytes: &[u8], digits: &[u8; 16]) {
-    let start = out.len();
-    out.resize(start + 2 * bytes.len(), 0);
-    for (pair, byte) in out[start..].as_chunks_mut().0.iter_mut().zip(bytes) {
-        *pair = [digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]];
+/// `ten` is the digit after 9, in upper or lower case. Without a table, many digits are made at once.
+#[inline(always)]
+pub(super) fn put_hex(out: &mut Vec<u8>, bytes: &[u8], ten: u8) {
+    let digit = |half: u8| half + if half < 10 { b'0' } else { ten - 10 };
+    let pair = |byte: u8| [digit(byte >> 4), digit(byte & 15)];
+    let (chunks, rest) = bytes.as_chunks::<16>();
+    for chunk in chunks {
+        let mut pairs = [[0; 2]; 16];
+        pairs.iter_mut().zip(chunk).for_each(|(digits, &byte)| *digits = pair(byte));
+        out.extend_from_slice(pairs.as_flattened());
     }
+    rest.iter().for_each(|&byte| out.extend_from_slice(&pair(byte)));
 }
 
 /// Upper case. An integer gives its value, and anything else its bytes.
@@ -112,7 +117,7 @@ pub(super) fn hex(call: &mut Arguments) -> Bound {
     }
     let text = call.binder.text(value).or_else(|problem| call.wrong(problem))?;
     Ok(text.each_to_bytes(ColumnType::String, |input, row, out| {
-        put_hex(out, input.bytes(row).unwrap_or_default(), b"0123456789ABCDEF");
+        put_hex(out, input.bytes(row).unwrap_or_default(), b'A');
         Ok(())
     }))
 }

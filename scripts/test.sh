@@ -3,6 +3,7 @@
 #
 #   test.sh [CARGO_TEST_ARG]...          all but the slow suites
 #   test.sh --slow [CARGO_TEST_ARG]...   Kerberos, other HBase releases, Spark, and millions of rows
+#   test.sh --read files|rpc             the tests of conflicts, repairs and planted faults, all with that --read
 #   test.sh --exec COMMAND...            any command, with the same set-up
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -47,6 +48,13 @@ tests/minihbase/minihbase.sh classpath >/dev/null
 
 case ${1:-} in
   --exec) exec "${@:2}" ;;
-  --slow) exec cargo test --locked --workspace --all-features --test slow "${@:2}" ;;
+  --read)
+    HFILEGEN_READ=$2 exec cargo test --locked --workspace --all-features --test hbase -- \
+      application:: load:: receipts:: repair:: verify::
+    ;;
+  --slow)
+    cargo test --locked --workspace --all-features --test slow "${@:2}"
+    [ $# -gt 1 ] || { scripts/test.sh --read files && scripts/test.sh --read rpc; }
+    ;;
   *) exec cargo test --locked --workspace --all-features "$@" ;;
 esac

@@ -52,4 +52,5 @@ pub use hfilegen_hbase as hbase;
 pub use mapping::{INDEX_SEPARATOR, KeyTemplate};
 #[doc(hidden)]
 pub use stored::KeyDigest;
+pub use stored::{Read, ReadFrom, ReadOptions};
 pub use value::{ColumnType, Zone};

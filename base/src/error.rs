@@ -26,6 +26,10 @@ pub enum Refusal {
     NamespaceExists,
     /// A space quota is used up, or the server cannot size a file for it.
     SpaceQuota,
+    NoSnapshot,
+    SnapshotExists,
+    /// Another one was under way, or a region moved.
+    SnapshotFailed,
     Other,
 }
 

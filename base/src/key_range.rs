@@ -42,6 +42,12 @@ impl KeyRange {
         Self { start: EscapedBytes(prefix.into()), end: EscapedBytes(end.unwrap_or_default()) }
     }
 
+    /// Whether `parts`, in their order, make up just this range, with no gap and no overlap.
+    pub fn is_made_of<'p>(&self, parts: impl Iterator<Item = &'p Self> + Clone) -> bool {
+        let starts = parts.clone().map(|part| &*part.start).chain([&*self.end]);
+        parts.clone().next().is_some() && starts.eq([&*self.start].into_iter().chain(parts.map(|part| &*part.end)))
+    }
+
     pub fn contains(&self, key: &[u8]) -> bool {
         *self.start <= *key && (self.end.is_empty() || *key < *self.end)
     }

@@ -18,7 +18,7 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
 use crate::read_ahead::ReadAhead;
-use crate::{Entry, FileSystem, HadoopConfig, Keytab, NewFile, ReadAt};
+use crate::{Entry, FileSystem, HadoopConfig, Keytab, NewFile, PendingRead, ReadAt};
 
 const CALL_LIMIT: Duration = Duration::from_secs(60);
 /// Long enough for the library to give up on one DataNode and try the next.
@@ -228,6 +228,11 @@ impl ReadAt for OpenFile {
 
     fn read_at(&self, range: Range<u64>) -> io::Result<Bytes> {
         RUNTIME.block_on(self.fetch(range))
+    }
+
+    fn start_read(self: Arc<Self>, range: Range<u64>) -> PendingRead {
+        let task = RUNTIME.spawn(async move { self.fetch(range).await });
+        Box::new(move || RUNTIME.block_on(task)?)
     }
 
     fn prefetch(self: Arc<Self>, ranges: Vec<Range<u64>>) -> Arc<dyn ReadAt> {

@@ -54,8 +54,11 @@ pub struct Entry {
     pub modified: u64,
 }
 
+/// A read that is under way. Calling it waits for the bytes.
+pub type PendingRead = Box<dyn FnOnce() -> io::Result<Bytes> + Send>;
+
 /// An open file, read by position from any thread.
-pub trait ReadAt: Send + Sync {
+pub trait ReadAt: Send + Sync + 'static {
     fn size(&self) -> u64;
 
     /// Exactly these bytes; a range past the end is [`io::ErrorKind::UnexpectedEof`].
@@ -68,6 +71,12 @@ pub trait ReadAt: Send + Sync {
 
     /// A hint that these bytes will be read soon.
     fn will_read(&self, _offset: u64, _len: usize) {}
+
+    /// As [`read_at`](Self::read_at), but it starts now and is waited for later.
+    fn start_read(self: Arc<Self>, range: Range<u64>) -> PendingRead {
+        self.will_read(range.start, range.end.saturating_sub(range.start) as usize);
+        Box::new(move || self.read_at(range))
+    }
 
     /// The same file, for a reader that will go through each of `ranges` from start to end.
     /// Over a network, fetching starts at once and stays ahead of the reader.

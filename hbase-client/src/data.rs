@@ -5,8 +5,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use bytes::Bytes;
-use hfile_format::{Cell, CellKind, Key};
+use hfile_format::{Cell, CellKind, Key, RowBuilder, StoredRow};
 use hfilegen_base::Result;
 use hfilegen_base::size::MIB;
 
@@ -17,10 +16,6 @@ use crate::{Cluster, Region, TableClient};
 const MAX_BATCH_BYTES: usize = 2 * MIB;
 /// A size of reply past which a larger one is no quicker.
 pub const REPLY_BYTES: usize = 4 * MIB;
-
-/// The cells of a row that a query asked for, in HBase's order; at least one.
-#[derive(Clone)]
-pub struct StoredRow(pub(crate) Bytes);
 
 fn split_cell(block: &[u8]) -> Option<(Cell<'_>, &[u8])> {
     let len = |at: usize| Some(u32::from_be_bytes(*block.get(at..)?.first_chunk()?) as usize);
@@ -42,41 +37,26 @@ fn cells_of(block: &[u8]) -> impl Iterator<Item = Cell<'_>> {
     std::iter::successors(split_cell(block), |(_, rest)| split_cell(rest)).map(|(cell, _)| cell)
 }
 
-impl StoredRow {
-    /// Of one row's cells, in HBase's order; `None` if there are none.
-    pub fn of_cells<'a>(cells: impl IntoIterator<Item = Cell<'a>>) -> Option<Self> {
-        let mut block = Vec::new();
-        cells.into_iter().for_each(|cell| push_cell(&mut block, &cell));
-        (!block.is_empty()).then(|| Self(block.into()))
+/// Takes so many cells off the front of a cell block.
+pub(crate) fn take_row(block: &mut &[u8], cells: usize) -> CallResult<Option<StoredRow>> {
+    let mut row = RowBuilder::default();
+    for _ in 0..cells {
+        let cell;
+        (cell, *block) = split_cell(block).ok_or_else(|| Failure::Fatal("a reply's cells do not parse".into()))?;
+        row.push(&cell.key, cell.value);
     }
-
-    /// Takes so many cells off the front of a cell block.
-    pub(crate) fn take(block: &mut Bytes, cells: usize) -> CallResult<Option<Self>> {
-        let rest = (0..cells).try_fold(&block[..], |rest, _| Some(split_cell(rest)?.1));
-        let len = block.len() - rest.ok_or_else(|| Failure::Fatal("a reply's cells do not parse".into()))?.len();
-        Ok((cells > 0).then(|| Self(block.split_to(len))))
-    }
-
-    pub fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
-        cells_of(&self.0)
-    }
-
-    pub fn key(&self) -> &[u8] {
-        self.cells().next().map_or(b"", |cell| cell.key.row)
-    }
-
-    pub fn value(&self, family: &[u8], qualifier: &[u8]) -> Option<&[u8]> {
-        self.cells().find(|cell| cell.key.family == family && cell.key.qualifier == qualifier).map(|cell| cell.value)
-    }
+    Ok(row.take())
 }
 
 /// Which cells to read; by default, all that an application would see.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Query {
     pub families: Vec<String>,
     pub times: Option<Range<i64>>,
     /// With delete markers and what they hide.
     pub is_raw: bool,
+    /// Of each column at most; by default, one.
+    pub versions: Option<u32>,
     /// Of a scan, in place of [`REPLY_BYTES`].
     pub reply_bytes: Option<usize>,
     /// For a scan that the caller can do without.
@@ -90,6 +70,11 @@ impl Query {
 
     pub(crate) fn attributes(&self) -> Vec<proto::Pair> {
         self.is_raw.then(|| proto::Pair { name: b"_raw_".into(), value: vec![0xff] }).into_iter().collect()
+    }
+
+    /// The server takes the number as signed.
+    pub(crate) fn max_versions(&self) -> u32 {
+        self.versions.unwrap_or(1).clamp(1, i32::MAX as u32)
     }
 
     pub(crate) fn time_range(&self) -> Option<proto::TimeRange> {
@@ -149,15 +134,14 @@ impl Cluster<'_> {
 
     fn send_batch(&self, region: &Region, action: Vec<Action>, cells: &[u8]) -> CallResult<Vec<Option<StoredRow>>> {
         let request = MultiRequest { region_action: RegionAction { region: region.specifier(), action } };
-        let (reply, mut block): (MultiResponse, _) =
+        let (reply, block): (MultiResponse, _) =
             self.call_with_cells(&region.server, "ClientService", "Multi", &request, cells, None)?;
         let reply = reply.region_action_result;
         reply.exception.map_or(Ok(()), |exception| Err(Failure::in_batch(&exception)))?;
 
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut block) = (Vec::new(), &block[..]);
         for item in reply.result_or_exception {
-            let row =
-                StoredRow::take(&mut block, item.result.map_or(0, |result| result.associated_cell_count as usize))?;
+            let row = take_row(&mut block, item.result.map_or(0, |result| result.associated_cell_count as usize))?;
             outcomes.push((item.index, item.exception.map_or(Ok(row), |exception| Err(Failure::in_batch(&exception)))));
         }
         outcomes.sort_by_key(|(index, _)| *index);
@@ -183,9 +167,8 @@ impl TableClient<'_> {
                     row: key.to_vec(),
                     column: query.columns(),
                     attribute: query.attributes(),
-
                     time_range: query.time_range(),
-
+                    max_versions: query.max_versions(),
                     cache_blocks: false,
                 };
                 let in_region = rest

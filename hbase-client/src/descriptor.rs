@@ -31,13 +31,18 @@ impl Descriptor {
         self.setting(family, "REPLICATION_SCOPE").is_some_and(|scope| scope != "0")
     }
 
-    /// A coprocessor's entry is `jar|class|priority|arguments`.
-    pub fn is_phoenix_table(&self) -> bool {
-        let coprocessors =
+    /// The classes of the table's own coprocessors. An entry is `jar|class|priority|arguments`.
+    pub(crate) fn coprocessors(&self) -> impl Iterator<Item = String> {
+        let entries =
             self.0.attributes.iter().filter(|pair| pair.name.to_ascii_lowercase().starts_with(b"coprocessor$"));
-        coprocessors
-            .flat_map(|pair| pair.value.split(|&byte| byte == b'|'))
-            .any(|part| part.trim_ascii().starts_with(b"org.apache.phoenix."))
+        entries.map(|pair| {
+            let class = pair.value.split(|&byte| byte == b'|').nth(1).unwrap_or(&pair.value);
+            String::from_utf8_lossy(class.trim_ascii()).into()
+        })
+    }
+
+    pub fn is_phoenix_table(&self) -> bool {
+        self.coprocessors().any(|class| class.starts_with("org.apache.phoenix."))
     }
 
     /// Whether a write that leaves it to the table is in the WAL by the time it is confirmed.

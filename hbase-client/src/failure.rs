@@ -52,9 +52,19 @@ impl Failure {
             "NamespaceNotFound" => Refusal::NoNamespace,
             "NamespaceExist" => Refusal::NamespaceExists,
             "SpaceLimiting" => Refusal::SpaceQuota,
+            "SnapshotDoesNotExist" => Refusal::NoSnapshot,
+            "SnapshotExists" => Refusal::SnapshotExists,
+            "SnapshotCreation" | "HBaseSnapshot" | "UnknownSnapshot" | "CorruptedSnapshot" => Refusal::SnapshotFailed,
             // Within a batch's reply, there is no flag to say that these are final.
-            "DoNotRetryIO" | "FailedSanityCheck" | "NoSuchColumnFamily" | "RowTooBig" | "IllegalArgument"
-            | "Constraint" | "QuotaExceeded" | "TableNotEnabled" => Refusal::Other,
+            "DoNotRetryIO"
+            | "FailedSanityCheck"
+            | "NoSuchColumnFamily"
+            | "RowTooBig"
+            | "IllegalArgument"
+            | "Constraint"
+            | "QuotaExceeded"
+            | "TableNotEnabled"
+            | "UnsupportedOperation" => Refusal::Other,
             _ if is_fatal => Refusal::Other,
             _ => return Self::Retryable(message),
         };

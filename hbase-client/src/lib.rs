@@ -24,11 +24,12 @@ mod registry;
 mod replication;
 mod rights;
 mod scan;
+mod snapshot;
 mod status;
 mod table;
 mod table_lock;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::net::ToSocketAddrs;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -40,12 +41,14 @@ use prost::Message;
 
 pub use admin::NewTable;
 pub use bulk::{BulkLoad, Loaded};
-pub use data::StoredRow;
+
 pub use data::{Mutations, Query, REPLY_BYTES};
 pub use descriptor::Descriptor;
+pub use hfile_format::StoredRow;
 pub use hfilegen_base::Refusal;
 pub use replication::Peer;
 pub use rights::Right;
+pub use snapshot::{FileId, FileUse, ReadLimits, Snapshot, SnapshotRows};
 pub use table::{Region, TableClient};
 pub use table_lock::TableLock;
 
@@ -83,6 +86,7 @@ pub struct Cluster<'p> {
     /// The other clusters that the command names, even if a step leaves them out.
     named_with: Vec<Cluster<'p>>,
     has_answered: AtomicBool,
+    warned_of: Mutex<HashSet<String>>,
     id: OnceLock<String>,
     guards: OnceLock<rights::Guards>,
 }
@@ -176,6 +180,7 @@ impl<'p> Cluster<'p> {
             limits: Mutex::default(),
             named_with: Vec::new(),
             has_answered: AtomicBool::new(false),
+            warned_of: Mutex::default(),
             id: OnceLock::new(),
             guards: OnceLock::new(),
             config,
@@ -192,6 +197,13 @@ impl<'p> Cluster<'p> {
 
     pub fn warn(&self, message: &str) {
         self.progress.warn(message);
+    }
+
+    /// Unless it has warned of this `subject` before.
+    pub fn warn_once(&self, subject: &str, message: &str) {
+        if lock(&self.warned_of).insert(subject.into()) {
+            self.warn(message);
+        }
     }
 
     pub fn has_answered(&self) -> bool {

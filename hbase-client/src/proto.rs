@@ -17,6 +17,7 @@ pub(crate) const MASTER_COPROCESSORS: i32 = 6;
 pub(crate) const AUTHORIZATION: i32 = 2;
 pub(crate) const CELL_VISIBILITY: i32 = 4;
 pub(crate) const TABLE_PERMISSION: i32 = 3;
+pub(crate) const TOP_HALF: i32 = 0;
 
 // RPC.proto
 messages! {
@@ -74,6 +75,7 @@ messages! {
     }
     TableState { state: i32 = [int32, required, tag = 1] }
     RegionInfo {
+        region_id: u64 = [uint64, required, tag = 1],
         start_key: Vec<u8> = [bytes, required, tag = 3],
         end_key: Vec<u8> = [bytes, required, tag = 4],
         offline: bool = [bool, required, tag = 5],
@@ -155,6 +157,31 @@ messages! {
     ListReplicationPeersResponse { peer_desc: Vec<ReplicationPeerDescription> = [message, repeated, tag = 1] }
 }
 
+// Snapshot.proto, FS.proto and the master's calls. `SnapshotRequest` serves for taking, awaiting and deleting one.
+messages! {
+    SnapshotDescription {
+        name: String = [string, required, tag = 1],
+        table: Option<String> = [string, optional, tag = 2],
+        creation_time: Option<i64> = [int64, optional, tag = 3],
+        version: Option<i32> = [int32, optional, tag = 5],
+        ttl: Option<i64> = [int64, optional, tag = 8],
+    }
+    SnapshotRequest { snapshot: SnapshotDescription = [message, required, tag = 1] }
+    IsSnapshotDoneResponse { done: bool = [bool, required, tag = 1] }
+    GetCompletedSnapshotsResponse { snapshots: Vec<SnapshotDescription> = [message, repeated, tag = 1] }
+    Reference { splitkey: Vec<u8> = [bytes, required, tag = 1], range: i32 = [int32, required, tag = 2] }
+    StoreFile { name: String = [string, required, tag = 1], reference: Option<Reference> = [message, optional, tag = 2] }
+    FamilyFiles { family_name: String = [string, required, tag = 1], store_files: Vec<StoreFile> = [message, repeated, tag = 2] }
+    SnapshotRegionManifest {
+        region_info: RegionInfo = [message, required, tag = 2],
+        family_files: Vec<FamilyFiles> = [message, repeated, tag = 3],
+    }
+    SnapshotDataManifest {
+        table_schema: TableSchema = [message, required, tag = 1],
+        region_manifests: Vec<SnapshotRegionManifest> = [message, repeated, tag = 2],
+    }
+}
+
 // Client.proto. Cells travel after the message, in a cell block.
 messages! {
     Column { family: Vec<u8> = [bytes, required, tag = 1] }
@@ -163,6 +190,7 @@ messages! {
         column: Vec<Column> = [message, repeated, tag = 2],
         attribute: Vec<Pair> = [message, repeated, tag = 3],
         time_range: Option<TimeRange> = [message, optional, tag = 5],
+        max_versions: u32 = [uint32, required, tag = 6],
         cache_blocks: bool = [bool, required, tag = 7],
     }
     MutationProto {
@@ -195,6 +223,7 @@ messages! {
         start_row: Vec<u8> = [bytes, required, tag = 3],
         stop_row: Vec<u8> = [bytes, required, tag = 4],
         time_range: Option<TimeRange> = [message, optional, tag = 6],
+        max_versions: u32 = [uint32, required, tag = 7],
         cache_blocks: bool = [bool, required, tag = 8],
         max_result_size: u64 = [uint64, required, tag = 10],
         read_type: i32 = [int32, required, tag = 23],

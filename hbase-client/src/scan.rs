@@ -5,10 +5,11 @@
 
 use std::time::Instant;
 
+use hfile_format::StoredRow;
 use hfilegen_base::size::GIB;
 use hfilegen_base::{KeyRange, Result};
 
-use crate::data::{Query, REPLY_BYTES, StoredRow};
+use crate::data::{Query, REPLY_BYTES, take_row};
 use crate::failure::{CallResult, Failure};
 use crate::proto::{self, ScanRequest, ScanResponse};
 use crate::{Cluster, Region, TableClient};
@@ -36,8 +37,8 @@ impl Page {
 
     fn end_row(&mut self) {
         if self.parts.len() > 1 {
-            let parts: Vec<_> = self.parts.drain(..).map(|part| part.0).collect();
-            self.rows.push(StoredRow(parts.concat().into()));
+            self.rows.extend(StoredRow::of_cells(self.parts.iter().flat_map(StoredRow::cells)));
+            self.parts.clear();
         }
         self.rows.append(&mut self.parts);
     }
@@ -49,9 +50,8 @@ fn opening(region: &Region, range: &KeyRange, query: &Query, rows: u32) -> ScanR
         attribute: query.attributes(),
         start_row: range.start.to_vec(),
         stop_row: range.end.to_vec(),
-
         time_range: query.time_range(),
-
+        max_versions: query.max_versions(),
         cache_blocks: false,
         // The server counts what cells take in its own memory, which is about twice what it sends.
         max_result_size: 2 * query.reply_bytes.unwrap_or(REPLY_BYTES) as u64,
@@ -101,7 +101,7 @@ impl Cluster<'_> {
     ) -> CallResult<(Vec<StoredRow>, bool)> {
         let (mut page, started) = (Page::default(), Instant::now());
         loop {
-            let (reply, mut block): (ScanResponse, _) =
+            let (reply, block): (ScanResponse, _) =
                 self.call_with_cells(&region.server, "ClientService", "Scan", request, &[], query.one_try_within)?;
             // A server says nothing at all of a scanner that it has closed.
             let has_more =
@@ -109,8 +109,9 @@ impl Cluster<'_> {
             let is_open = has_more && reply.more_results;
             request.scanner_id = request.scanner_id.or(reply.scanner_id).filter(|_| is_open);
             (request.region, request.scan) = (None, None);
+            let mut block = &block[..];
             for (at, &cells) in reply.cells_per_result.iter().enumerate() {
-                if let Some(part) = StoredRow::take(&mut block, cells as usize)? {
+                if let Some(part) = take_row(&mut block, cells as usize)? {
                     page.add(part, reply.partial_flag_per_result.get(at) == Some(&true));
                 }
             }
@@ -120,7 +121,7 @@ impl Cluster<'_> {
             if !has_more || !page.rows.is_empty() {
                 return Ok((page.rows, has_more));
             }
-            if page.parts.iter().map(|part| part.0.len()).sum::<usize>() > MAX_ROW_BYTES {
+            if page.parts.iter().map(StoredRow::size).sum::<usize>() > MAX_ROW_BYTES {
                 return Err(Failure::refused("a row is larger than 1 GiB"));
             }
             let is_late = query.one_try_within.is_some_and(|limit| started.elapsed() > limit * 3 / 4);

@@ -60,11 +60,15 @@ impl Cluster<'_> {
         }
     }
 
+    /// Those of all regions of all servers, each by its class's name without the package.
+    pub(crate) fn server_coprocessors(&self) -> Result<Vec<String>> {
+        let servers = self.retrying("ask for the servers' coprocessors", || self.status(LIVE_SERVERS))?.live_servers;
+        Ok(servers.into_iter().flat_map(|server| server.server_load.coprocessors).map(|it| it.name).collect())
+    }
+
     /// A client's config may lack the setting, but it makes every region load this coprocessor.
     pub fn replicates_bulk_loads(&self) -> Result<bool> {
-        let servers = self.retrying("ask what is replicated", || self.status(LIVE_SERVERS))?.live_servers;
-        let mut coprocessors = servers.iter().flat_map(|server| &server.server_load.coprocessors);
-        Ok(coprocessors.any(|coprocessor| coprocessor.name == "ReplicationObserver")
+        Ok(self.server_coprocessors()?.iter().any(|name| name == "ReplicationObserver")
             || self.config.is_on("hbase.replication.bulkload.enabled"))
     }
 }

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use hfile_format::StoredRow;
 use hfilegen_base::{EscapedBytes, KeyRange, Result, TableName, lock};
 use prost::Message;
 
 use crate::Cluster;
-use crate::data::{Query, StoredRow};
+use crate::data::Query;
 use crate::failure::{CallResult, Failure, Refusal};
 use crate::proto::{self, REGION_NAME, RegionInfo, RegionSpecifier, TABLE_ENABLED, TABLE_ENABLING, TableState};
 
@@ -94,10 +95,8 @@ impl Cluster<'_> {
     }
 }
 
-/// Whether the regions make up just this range, with no gap and no overlap.
 fn cover(regions: &[Region], range: &KeyRange) -> bool {
-    let starts = regions.iter().map(|region| &region.range.start).chain([&range.end]);
-    !regions.is_empty() && starts.eq([&range.start].into_iter().chain(regions.iter().map(|region| &region.range.end)))
+    range.is_made_of(regions.iter().map(|region| &region.range))
 }
 
 fn position_of(regions: &[Region], row: &[u8]) -> usize {

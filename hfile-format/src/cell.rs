@@ -44,7 +44,7 @@ pub enum CellKind {
 
 impl CellKind {
     #[inline]
-    fn from_code(code: u8) -> Parsed<Self> {
+    pub(crate) fn from_code(code: u8) -> Parsed<Self> {
         [Self::Put, Self::Delete, Self::DeleteFamilyVersion, Self::DeleteColumn, Self::DeleteFamily, Self::Maximum]
             .into_iter()
             .find(|kind| *kind as u8 == code)

@@ -32,6 +32,8 @@ pub(crate) mod name {
     pub const BLOOM_PARAM: &str = "BLOOM_FILTER_PARAM";
     pub const LAST_BLOOM_KEY: &str = "LAST_BLOOM_KEY";
     pub const DELETE_FAMILY_COUNT: &str = "DELETE_FAMILY_COUNT";
+    pub const SKIP_RESET_SEQUENCE_ID: &str = "SKIP_RESET_SEQ_ID";
+    pub const COMPACTION_EVENT: &str = "COMPACTION_EVENT_KEY";
 }
 
 #[derive(Message)]
@@ -54,6 +56,12 @@ struct TimeRange {
     from: u64,
     #[prost(uint64, required, tag = "2")]
     to: u64,
+}
+
+#[derive(Message)]
+struct CompactionEvent {
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    replaced: Vec<Vec<u8>>,
 }
 
 /// The named properties of a file.
@@ -98,6 +106,12 @@ impl FileInfo {
     /// The lowest timestamp of a cell that is no marker, if the file has one and says so.
     pub fn earliest_put(&self) -> Option<i64> {
         self.number(name::EARLIEST_PUT).filter(|timestamp| *timestamp < i64::MAX)
+    }
+
+    /// The names of the files from which a compaction made this one.
+    pub(crate) fn replaced_files(&self) -> Vec<Vec<u8>> {
+        let message = self.get(name::COMPACTION_EVENT).and_then(|value| value.strip_prefix(MAGIC));
+        message.and_then(|message| CompactionEvent::decode(message).ok()).map_or(Vec::new(), |event| event.replaced)
     }
 
     pub(crate) fn number(&self, name: &str) -> Option<i64> {

@@ -76,11 +76,6 @@ pub(crate) fn parse_inner(payload: &[u8]) -> Parsed<Vec<IndexEntry>> {
     (0..count).map(next_entry).collect()
 }
 
-/// The position of the last entry whose key is not after `key`.
-pub(crate) fn floor(entries: &[IndexEntry], key: &Key) -> Option<usize> {
-    entries.partition_point(|entry| Key::parse(&entry.key).is_ok_and(|found| found <= *key)).checked_sub(1)
-}
-
 /// A short flat key that sorts after `left` and not after `right`, as `HFileWriterImpl.getMidpoint` picks it.
 pub(crate) fn separator(left: &Key, right: &Key) -> Vec<u8> {
     let between = |left: &[u8], right: &[u8]| {

@@ -2,6 +2,7 @@
 //!
 //! [`Writer`] turns sorted cells into an HFile v3 that HBase can bulk load.
 //! [`Reader`] scans, seeks and checks HFile v2 and v3. Both work over [`std::io`].
+//! [`Region`] merges a region's files into the rows that a Get or a Scan would return.
 //!
 //! ```
 //! use std::io::Cursor;
@@ -37,6 +38,8 @@ mod escape;
 mod file_info;
 mod index;
 mod read;
+mod region;
+mod stored_row;
 mod trailer;
 mod wire;
 mod write;
@@ -49,6 +52,8 @@ pub use error::{Error, Result};
 pub use escape::{Escaped, unescape};
 pub use file_info::FileInfo;
 pub use read::{CheckReport, Checker, Reader};
+pub use region::{FamilyRules, FileError, Half, OpenMob, Region, Selection, Source, Store, StoreFile};
+pub use stored_row::{RowBuilder, StoredRow};
 pub use trailer::Trailer;
 pub use wire::{Padded, common_prefix_len, copy_short};
 pub use write::{BlockEncoder, DataBlock, FileAssembler, FileSummary, Qualifiers, Writer, WriterOptions};

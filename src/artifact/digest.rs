@@ -20,14 +20,19 @@ impl HashingWriter {
 
     /// Makes the file durable, and gives its digest. A file that went over a network is read back and compared.
     pub fn close(self, path: &FsPath) -> Result<String> {
-        let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
-        // The next files can then reuse its pages, and need not push a spill or an export out of the cache.
-        file.and_then(|file| file.close_uncached()).map_err(path.failed("write"))?;
-        let digest = format!("{:032x}", self.hasher.digest128());
+        let digest = self.close_unread(path)?;
         if !path.is_local() && digest_of(path)? != digest {
             return Err(path.failed("write")(io::Error::other("it reads back as other bytes than were sent")));
         }
         Ok(digest)
+    }
+
+    /// As [`close`](Self::close), for a file that a later step reads whole.
+    pub fn close_unread(self, path: &FsPath) -> Result<String> {
+        let file = self.file.into_inner().map_err(io::IntoInnerError::into_error);
+        // The next files can then reuse its pages, and need not push a spill or an export out of the cache.
+        file.and_then(|file| file.close_uncached()).map_err(path.failed("write"))?;
+        Ok(format!("{:032x}", self.hasher.digest128()))
     }
 }
 

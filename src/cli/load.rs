@@ -10,6 +10,7 @@ use hfilegen::artifact::Manifest;
 use hfilegen::build::Resources;
 use hfilegen::job::{Codec, JobSpec, ResourcesSpec};
 use hfilegen::load::{ClusterLoad, Destination, LoadOptions, Method, OnExisting, StoreFileLimit, TableLoad, load};
+use hfilegen::size::Size;
 use hfilegen::storage::FsPath;
 use hfilegen::upload::UploadOptions;
 use serde_json::json;
@@ -17,8 +18,8 @@ use serde_json::json;
 use super::Context;
 use super::clusters::{ClusterFlags, new_file_name, worst};
 use super::job_flags::{JobFileFlags, JobFlags};
+use super::reading::{ReadFlags, source_words};
 use super::report::{Report, count};
-use super::upload::BandwidthFlag;
 use super::words::one_of;
 
 #[derive(Args)]
@@ -42,7 +43,7 @@ pub struct WriteFlags {
 }
 
 impl WriteFlags {
-    pub fn options(&self, method: Method, backup: FsPath) -> LoadOptions {
+    pub fn options(&self, method: Method, backup: FsPath, resources: &Resources) -> LoadOptions {
         LoadOptions {
             method,
             checks_only: false,
@@ -53,6 +54,8 @@ impl WriteFlags {
             creates_tables: self.create_table,
             takes_locks: !self.no_lock,
             allows_unnamed_peers: self.allow_unnamed_peers,
+            is_verified_next: false,
+            reading: ReadFlags::by_rpc().options(resources),
             upload: UploadOptions::default(),
             store_file_limit: StoreFileLimit { max_files: None, max_wait: Duration::ZERO },
         }
@@ -65,14 +68,14 @@ pub struct StagingFlags {
     /// Where the build was uploaded, or a directory to upload it into; one for each --cluster
     #[arg(long, value_name = "URL")]
     staging: Vec<String>,
-    #[command(flatten)]
-    bandwidth: BandwidthFlag,
     /// Wait while a region has so many files in a family [default: three quarters of hbase.hstore.blockingStoreFiles]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_files: Option<u32>,
     /// How long to wait for that, such as 90s or 4h
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = duration)]
     max_wait: Duration,
+    #[command(flatten)]
+    read: ReadFlags,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -91,10 +94,11 @@ impl StagingFlags {
         Ok(())
     }
 
-    pub fn options(&self, others: LoadOptions) -> LoadOptions {
+    pub fn options(&self, others: LoadOptions, resources: &Resources) -> LoadOptions {
         let store_file_limit =
             StoreFileLimit { max_files: self.max_files.map(|files| files as usize), max_wait: self.max_wait };
-        LoadOptions { upload: self.bandwidth.options(), store_file_limit, ..others }
+        let upload = UploadOptions { max_bandwidth: self.read.max_bandwidth, ..others.upload };
+        LoadOptions { reading: self.read.options(resources), upload, store_file_limit, ..others }
     }
 }
 
@@ -113,9 +117,9 @@ struct StepFlags {
 }
 
 impl StepFlags {
-    fn options(&self, method: Method, context: &Context) -> Result<LoadOptions> {
+    fn options(&self, method: Method, resources: &Resources, context: &Context) -> Result<LoadOptions> {
         let backup = context.storage.path(&self.backup.clone().unwrap_or_else(|| new_file_name("overwritten")))?;
-        Ok(LoadOptions { checks_only: self.check_only, ..self.write.options(method, backup) })
+        Ok(LoadOptions { checks_only: self.check_only, ..self.write.options(method, backup, resources) })
     }
 }
 
@@ -128,7 +132,10 @@ pub struct LoadFlags {
     file: JobFileFlags,
     #[command(flatten)]
     clusters: ClusterFlags,
-    /// The threads with which files are cut again [default: one for each core]
+    /// The memory for reading the tables' files, such as 2GiB [default: 2GiB, or more with many threads]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// The threads that read the tables' files, and cut the build's again [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
     #[command(flatten)]
@@ -140,12 +147,14 @@ pub struct LoadFlags {
 impl LoadFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let mut spec = self.file.spec()?;
-        spec.resources = ResourcesSpec { threads: self.threads.or(spec.resources.threads), ..ResourcesSpec::default() };
-        Resources::of(&spec)?.limit_shared_threads();
+        let (threads, memory) = (self.threads.or(spec.resources.threads), self.memory.or(spec.resources.memory));
+        spec.resources = ResourcesSpec { threads, memory, ..ResourcesSpec::default() };
+        let resources = Resources::of(&spec)?;
+        resources.limit_shared_threads();
         self.clusters.apply(&mut spec)?;
         context.required_clusters(&spec)?;
         self.staging.apply(&mut spec)?;
-        let options = self.staging.options(self.step.options(Method::BulkLoad, context)?);
+        let options = self.staging.options(self.step.options(Method::BulkLoad, &resources, context)?, &resources);
         load_and_report(&context.storage.path(&self.build)?, &options, &spec, context)
     }
 }
@@ -162,7 +171,8 @@ impl PutFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
         let mut spec = self.job.clone().spec()?;
         context.required_clusters(&spec)?;
-        let (options, resources) = (self.step.options(Method::Puts, context)?, Resources::of(&spec)?);
+        let resources = Resources::of(&spec)?;
+        let options = self.step.options(Method::Puts, &resources, context)?;
         resources.limit_shared_threads();
         if let Some(build) = self.job.build_dir(context)? {
             return load_and_report(&build, &options, &spec, context);
@@ -202,6 +212,8 @@ fn load_and_report(build: &FsPath, options: &LoadOptions, spec: &JobSpec, contex
                 cluster.cluster,
                 describe(table, cluster.was_written, options.on_existing)
             )?;
+            let read = table.read.filter(|_| options.method == Method::BulkLoad).map(source_words);
+            read.iter().try_for_each(|read| writeln!(text, "  checked against {read}"))?;
         }
     }
     done.backup.iter().try_for_each(|backup| writeln!(text, "The old cells are in {backup}"))?;

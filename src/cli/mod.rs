@@ -11,6 +11,7 @@ mod log;
 mod manuals;
 mod metrics;
 mod plan;
+mod reading;
 mod registry;
 mod report;
 mod run;

@@ -19,6 +19,7 @@ use super::Context;
 use super::clusters::worst;
 use super::job_flags::JobFlags;
 use super::load::{StagingFlags, WriteFlags, restamped};
+use super::reading::describe_reading;
 use super::registry::RegistryFlag;
 use super::report::{Report, count};
 
@@ -93,6 +94,9 @@ pub struct RunFlags {
     /// After a correction: the possible leftovers that were reported are not this job's rows
     #[arg(long)]
     accept_unplaced: bool,
+    /// Another job loads the same date into the table, so rows of that date that the source lacks are not extra
+    #[arg(long)]
+    shared_date: bool,
     /// Stop waiting for a cluster that an earlier run of these dates named
     #[arg(long, value_name = "NAME")]
     drop_cluster: Vec<String>,
@@ -147,11 +151,12 @@ impl RunFlags {
             removes_given_build: self.remove_build,
             tasks: self.tasks,
             key_check: registry.as_deref(),
-            load: self.staging.options(self.write.options(Method::BulkLoad, work.clone())),
+            load: self.staging.options(self.write.options(Method::BulkLoad, work.clone(), &resources), &resources),
             sample: self.sample,
             again: self.again,
             allows_new_key: self.allow_new_key,
             accepts_unplaced: self.accept_unplaced,
+            shares_date: self.shared_date,
             attempt: this_command(file.job.as_deref())?,
             storage: &context.storage,
             resources: &resources,
@@ -231,7 +236,16 @@ fn describe(text: &mut String, receipt: &Receipt, record: &ClusterRecord, loaded
         _ => {}
     }
     match load_total(record, "cells_restamped") {
-        0 => writeln!(text),
-        cells => writeln!(text, "; {}", restamped(cells)),
+        0 => writeln!(text)?,
+        cells => writeln!(text, "; {}", restamped(cells))?,
     }
+    let is_current = !matches!(record.stage, Stage::Pending | Stage::Loading | Stage::Loaded);
+    for table in record.verify["tables"].as_array().into_iter().flatten().filter(|_| is_current) {
+        if let Ok((name, read, searched)) =
+            serde_json::from_value::<(String, _, _)>(json!([table["name"], table["read"], table["searched"]]))
+        {
+            writeln!(text, "    {name}: {}", describe_reading(read, searched))?;
+        }
+    }
+    Ok(())
 }

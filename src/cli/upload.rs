@@ -17,7 +17,7 @@ pub struct BandwidthFlag {
     max_bandwidth: Option<u64>,
 }
 
-fn bandwidth(text: &str) -> Result<u64, String> {
+pub fn bandwidth(text: &str) -> Result<u64, String> {
     let Size(bytes) = text.trim_end_matches("/s").parse()?;
     if bytes < 16 << 10 { Err("give at least 16KiB, in bytes a second and with its unit".into()) } else { Ok(bytes) }
 }

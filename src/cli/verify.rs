@@ -6,8 +6,11 @@ use anyhow::Result;
 use clap::Args;
 use hfilegen::artifact::Manifest;
 use hfilegen::build::Resources;
+use hfilegen::job::{Job, JobSpec};
 use hfilegen::run::Recheck;
-use hfilegen::verify::{LiveOptions, LoadHistory, Repair, TableVerdict, Verified, verify_build, verify_tables};
+use hfilegen::verify::{
+    LiveOptions, LoadHistory, Repair, Searched, TableVerdict, Verified, verify_build, verify_tables,
+};
 use hfilegen::{Error, Fault, Text};
 use indicatif::HumanCount;
 use serde_json::json;
@@ -16,6 +19,7 @@ use super::Context;
 use super::clusters::{new_file_name, worst};
 use super::job_flags::JobFlags;
 use super::load::restamped;
+use super::reading::{ReadFlags, describe_reading};
 use super::report::{Report, count};
 use super::run::WorkFlags;
 
@@ -27,6 +31,9 @@ pub struct VerifyFlags {
     /// Scan the tables whole, for extra rows and stale index entries
     #[arg(long)]
     whole_table: bool,
+    /// Another job loads the same date into the table, so rows of that date that the source lacks are not extra
+    #[arg(long)]
+    shared_date: bool,
     /// Write the missing rows by Puts
     #[arg(long)]
     repair: bool,
@@ -43,15 +50,13 @@ pub struct VerifyFlags {
     differences: Option<String>,
     #[command(flatten)]
     job: JobFlags,
+    #[command(flatten)]
+    read: ReadFlags,
 }
 
 impl VerifyFlags {
     pub fn run(self, context: &Context) -> Result<Report> {
-        let mut spec = self.job.clone().spec()?;
-        if !self.repair {
-            // A check ignores timestamps, and must not fail for want of one under a TTL.
-            spec.table.timestamp.get_or_insert(Text("now".into()));
-        }
+        let spec = self.job.clone().spec()?;
         let (resources, clusters, build) =
             (Resources::of(&spec)?, context.clusters(&spec)?, self.job.build_dir(context)?);
         let differences = context.storage.path(&self.differences.unwrap_or_else(|| new_file_name("differences")))?;
@@ -69,7 +74,7 @@ impl VerifyFlags {
         } else {
             let job = build
                 .as_ref()
-                .map_or_else(|| context.resolve_for(&spec, true), |build| Ok(Manifest::read(build)?.job))?;
+                .map_or_else(|| resolve(&spec, self.repair, context), |build| Ok(Manifest::read(build)?.job))?;
             let stated = build.is_none().then(|| self.job.clone().spec()).transpose()?;
             let find = |work| Recheck::find(&job, stated.as_ref(), &work, &clusters, &context.storage);
             let receipt = self.work.dir_if_any(self.job.file.job.as_deref(), context)?.map(find).transpose()?.flatten();
@@ -80,10 +85,12 @@ impl VerifyFlags {
             } else {
                 Repair::Nothing
             };
-            let history = receipt.as_ref().map_or(Ok(LoadHistory::default()), Recheck::history)?;
+            let mut history = receipt.as_ref().map_or(Ok(LoadHistory::default()), Recheck::history)?;
+            history.is_shared |= self.shared_date;
             let options = LiveOptions {
                 sample: self.sample,
                 whole_table: self.whole_table,
+                reading: self.read.options(&resources),
                 repair,
                 takes_locks: !self.no_lock,
                 differences,
@@ -115,7 +122,7 @@ impl VerifyFlags {
         if self.sample.is_some() {
             writeln!(text, "This was a sample: it does not prove that every row is there.")?;
         }
-        if !clusters.is_empty() && !self.whole_table {
+        if found.targets.iter().flat_map(|target| &target.tables).any(|table| table.searched == Searched::Nowhere) {
             writeln!(
                 text,
                 "Not checked: whether the tables hold rows that the source does not have. --whole-table does that."
@@ -147,6 +154,20 @@ impl VerifyFlags {
     }
 }
 
+/// A comparison ignores timestamps, so only a repair fails for want of a default one, as under a TTL.
+fn resolve(spec: &JobSpec, repairs: bool, context: &Context) -> hfilegen::Result<Job> {
+    match context.resolve_for(spec, true) {
+        Err(Error::Setting { setting, .. })
+            if setting == "--timestamp" && spec.table.timestamp.is_none() && !repairs =>
+        {
+            let mut spec = spec.clone();
+            spec.table.timestamp = Some(Text("now".into()));
+            context.resolve_for(&spec, true)
+        }
+        resolved => resolved,
+    }
+}
+
 fn describe(text: &mut String, target: &str, table: &TableVerdict) -> std::fmt::Result {
     let [matched, missing, different] = [table.matched, table.missing, table.different].map(HumanCount);
     write!(text, "{} in {target}: {matched} matched, {missing} missing, {different} different", table.name)?;
@@ -166,6 +187,7 @@ fn describe(text: &mut String, target: &str, table: &TableVerdict) -> std::fmt::
         write!(text, "; {}", restamped(table.cells_restamped))?;
     }
     writeln!(text)?;
+    table.read.iter().try_for_each(|&read| writeln!(text, "  {}", describe_reading(read, table.searched)))?;
     let stored = if table.extra.is_some() { "stored" } else { "under the same keys" };
     let when = if table.repaired > 0 { " before the repair" } else { "" };
     for (column, total) in &table.totals {

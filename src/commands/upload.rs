@@ -20,11 +20,13 @@ pub struct UploadOptions {
     pub parallel: usize,
     /// Bytes a second, for all files together.
     pub max_bandwidth: Option<u64>,
+    /// Whether each file is read back and compared. HDFS checks what it receives in any case.
+    pub reads_back: bool,
 }
 
 impl Default for UploadOptions {
     fn default() -> Self {
-        Self { parallel: 16, max_bandwidth: None }
+        Self { parallel: 16, max_bandwidth: None, reads_back: true }
     }
 }
 
@@ -79,6 +81,7 @@ impl Upload<'_> {
                 incoming: &incoming,
                 file: built.file,
                 pace: self.options.max_bandwidth.map(|rate| (&pace, rate)),
+                reads_back: self.options.reads_back,
                 progress,
             };
             copy.with_retries()
@@ -106,6 +109,7 @@ struct Copy<'a> {
     file: &'a FileManifest,
     /// With the bytes a second to keep to.
     pace: Option<(&'a Pace, u64)>,
+    reads_back: bool,
     progress: &'a dyn Progress,
 }
 
@@ -151,7 +155,8 @@ impl Copy<'_> {
             position += len as u64;
             reach(position)?;
         }
-        self.file.check_against(&out.close(&draft)?, &self.from).or_else(|error| draft.remove().and(Err(error)))?;
+        let digest = if self.reads_back { out.close(&draft) } else { out.close_unread(&draft) }?;
+        self.file.check_against(&digest, &self.from).or_else(|error| draft.remove().and(Err(error)))?;
         self.dir.create_dir()?;
         draft.rename_to(&target).map(|()| true)
     }

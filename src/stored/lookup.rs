@@ -84,7 +84,8 @@ impl<'a> Lookup<'a> {
         let mut positions = 0..;
         while !rows.is_empty() {
             // Until a row has been found, nothing beats Gets.
-            let known = &self.trials[..if self.since == i64::MAX { 1 } else { self.trials.len() }];
+            let only_gets = self.since == i64::MAX || self.table.gets_are_cheapest();
+            let known = &self.trials[..if only_gets { 1 } else { self.trials.len() }];
             let best = (0..known.len()).min_by(|&a, &b| known[a].seconds_a_row.total_cmp(&known[b].seconds_a_row));
             let due = known.iter().position(|trial| trial.rest.is_zero());
             let forced = known.iter().position(|trial| Some(trial.strategy) == self.forced);
@@ -92,6 +93,8 @@ impl<'a> Lookup<'a> {
             // A scan needs more rows than Gets do to show its speed.
             let trial_step = if known[at].strategy == Strategy::Gets { 4 * FIRST_STEP } else { 16 * FIRST_STEP };
             let wanted = if best == Some(at) { self.step } else { self.step.min(trial_step) };
+            // Each step is a request to HDFS for each file, so those are as large as memory allows.
+            let wanted = if self.table.gets_are_cheapest() { rows.len() } else { wanted };
             let wanted = self.rows_in_a_reply(rows.iter().take(wanted)).unwrap_or(wanted);
             let part;
             (part, rows) = rows.split_at(rows.len().min(wanted));
@@ -126,7 +129,8 @@ impl<'a> Lookup<'a> {
 
     /// `None` if all of them fit. A server sends the key again with each cell.
     fn rows_in_a_reply<'r>(&self, rows: impl Iterator<Item = &'r Row<'r>>) -> Option<usize> {
-        let len = |row: &Row| row.packed_len() + self.comparison.cells.len() * (row.key.len() + 40);
+        let per_cell = |row: &Row| if self.table.gets_are_cheapest() { 32 } else { row.key.len() + 40 };
+        let len = |row: &Row| row.packed_len() + self.comparison.cells.len() * per_cell(row);
         let mut totals = rows.scan(0, |total, row| {
             *total += len(row);
             Some(*total)

@@ -2,6 +2,7 @@
 
 mod lookup;
 mod markers;
+mod reader;
 mod repair;
 mod rows;
 #[cfg(test)]
@@ -11,6 +12,8 @@ use std::cmp::Ordering;
 
 pub(crate) use lookup::{Lookup, TableScan};
 pub(crate) use markers::RawRow;
+pub use reader::{Read, ReadFrom, ReadOptions};
+pub(crate) use reader::{TableReader, UnrelatedFiles};
 pub(crate) use repair::{fill_in, needs_restamp, overwrite};
 pub(crate) use rows::{StoredRows, WritableRows};
 

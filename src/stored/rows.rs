@@ -1,7 +1,7 @@
 //! What a table holds, whatever it is read by. The diff knows tables only through this.
 
 use crate::Result;
-use crate::hbase::{Mutations, Query, StoredRow, TableClient};
+use crate::hbase::{FileUse, Mutations, Query, StoredRow, TableClient};
 use crate::regions::KeyRange;
 
 pub(crate) trait StoredRows: Sync {
@@ -13,6 +13,21 @@ pub(crate) trait StoredRows: Sync {
 
     /// Up to `limit` rows from the start of `range`, which then becomes what is left of it, if anything.
     fn scan(&self, range: &mut Option<KeyRange>, query: &Query, limit: usize) -> Result<Vec<StoredRow>>;
+
+    /// True only if `range` has nothing that `query` asks for.
+    fn is_empty(&self, range: &KeyRange, query: &Query) -> Result<bool> {
+        Ok(self.scan(&mut Some(range.clone()), query, 1)?.is_empty())
+    }
+
+    /// Whether [`get`](Self::get) reads runs of keys as cheaply as a scan would.
+    fn gets_are_cheapest(&self) -> bool {
+        false
+    }
+
+    /// The store files that the reads so far came from; `None` if any was answered by a region server.
+    fn take_file_uses(&self) -> Option<Vec<FileUse>> {
+        None
+    }
 }
 
 pub(crate) trait WritableRows: StoredRows {

@@ -6,6 +6,7 @@ mod support;
 mod application;
 mod bulk_load;
 mod docs;
+mod files;
 mod hdfs;
 mod hfile;
 mod load;

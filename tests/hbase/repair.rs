@@ -13,9 +13,11 @@ fn a_check_says_that_it_did_not_look_for_extra_rows() {
     let days = Days::new(&CLUSTER, "unlooked");
     days.export(1, &["a 1"]);
     days.on(1, RUN).ok();
-    let said = days.on(1, VERIFY).ok().stdout;
-    assert!(!said.contains("extra") && said.contains("Not checked: whether the tables hold rows"), "{said}");
-    assert!(days.on(1, &format!("{VERIFY} --json")).ok().json()["places"][0]["tables"][0]["extra"].is_null());
+    let said = days.on(1, &format!("{VERIFY} --read rpc")).ok().stdout;
+    assert!(!said.contains("0 extra") && said.contains("Not checked: whether the tables hold rows"), "{said}");
+    assert!(
+        days.on(1, &format!("{VERIFY} --read rpc --json")).ok().json()["places"][0]["tables"][0]["extra"].is_null()
+    );
     assert!(days.on(1, &format!("{VERIFY} --whole-table")).ok().stdout.contains("0 extra"));
 }
 

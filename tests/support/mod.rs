@@ -82,10 +82,13 @@ pub struct Shell {
 impl Shell {
     /// `$KEY` is the ledger's rowkey, `$TIME` a fixed timestamp and `$FIXTURES` the directory of that name.
     /// `HFILEGEN_BINARY` names another `hfilegen` to test, such as an earlier release.
+    /// `HFILEGEN_READ` is the `--read` of each command that states none.
     pub fn new() -> Self {
         let binary = std::env::var("HFILEGEN_BINARY").unwrap_or(BINARY.into());
         let path = format!("{}:{}", Path::new(&binary).parent().unwrap().display(), std::env::var("PATH").unwrap());
         let shell = Self { dir: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), variables: Vec::new() };
+        let path =
+            std::env::var("HFILEGEN_READ").map_or(path.clone(), |read| format!("{}:{path}", reading(&binary, &read)));
         shell
             .with("PATH", &path)
             .with("KEY", LEDGER_KEY)
@@ -198,6 +201,23 @@ impl Shell {
     pub fn python(&self, arguments: &str) -> Outcome {
         self.run(&format!(r#"PYTHONPATH="$ROOT/scripts" "$ROOT/scripts/python.sh" {arguments}"#)).ok()
     }
+}
+
+/// A directory whose `hfilegen` adds the flag.
+fn reading(binary: &str, read: &str) -> &'static str {
+    static DIR: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    DIR.get_or_init(|| {
+        let dir = format!("{}/read-{read}", env!("CARGO_TARGET_TMPDIR"));
+        let script = format!(
+            r#"#!/bin/bash
+            [[ $1 =~ ^(load|verify|run)$ && "$*" != *--read* ]] && set -- "$@" --read {read}
+            exec -a hfilegen '{binary}' "$@""#
+        );
+        // Written by another process, since a file that this one has open cannot be run.
+        let install = format!(r#"mkdir -p '{dir}' && cd '{dir}' && echo "$0" >hfilegen && chmod +x hfilegen"#);
+        assert!(Command::new("sh").args(["-c", &install, &script]).status().unwrap().success());
+        dir
+    })
 }
 
 fn batch(columns: &[(&str, ArrayRef)]) -> RecordBatch {

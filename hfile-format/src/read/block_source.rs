@@ -14,7 +14,7 @@ pub(super) struct Block {
 }
 
 pub(super) struct BlockSource<R> {
-    source: R,
+    pub source: R,
     pub codec: Codec,
     /// Where the trailer starts.
     pub end: u64,

@@ -1,11 +1,13 @@
 //! Lookups in a file's Bloom filter.
 
 use std::io::{Read, Seek};
+use std::ops::Range;
 
 use super::block_source::BlockSource;
 use crate::block::BlockType;
 use crate::bloom::{BloomMeta, KeyHash};
 use crate::error::{Error, Result};
+use crate::index::IndexEntry;
 use crate::{Bloom, Key};
 
 pub(super) struct Filter {
@@ -27,7 +29,23 @@ impl Filter {
         if self.last_key.as_ref().is_some_and(|last| self.bloom.compare(key, last).is_gt()) {
             return None;
         }
-        self.meta.chunks.partition_point(|chunk| self.bloom.compare(&chunk.key, key).is_le()).checked_sub(1)
+        let is_reached = |chunk: &IndexEntry| self.bloom.compare(&chunk.key, key).is_le();
+        // Keys mostly come in order.
+        let is_its =
+            |&at: &usize| is_reached(&self.meta.chunks[at]) && !self.meta.chunks.get(at + 1).is_some_and(is_reached);
+        self.loaded_chunk().filter(is_its).or_else(|| self.meta.chunks.partition_point(is_reached).checked_sub(1))
+    }
+
+    fn loaded_chunk(&self) -> Option<usize> {
+        self.loaded.as_ref().map(|(chunk, _)| *chunk)
+    }
+
+    /// The bytes of the chunks for `rows`, which are in order, but for the one that is loaded.
+    pub fn spans_of<'r>(&self, rows: impl Iterator<Item = &'r [u8]>) -> Vec<Range<u64>> {
+        let mut chunks: Vec<usize> = rows.filter_map(|row| self.chunk_for(&self.bloom.key(row, b""))).collect();
+        chunks.dedup();
+        let needed = chunks.into_iter().filter(|&chunk| Some(chunk) != self.loaded_chunk());
+        needed.map(|chunk| self.meta.chunks[chunk].block).map(|block| block.offset..block.end()).collect()
     }
 
     /// The block that answers for a cell.
@@ -37,6 +55,15 @@ impl Filter {
     }
 
     pub fn may_contain(&mut self, key: &[u8], blocks: &mut BlockSource<impl Read + Seek>) -> Result<bool> {
+        self.may_contain_hashed(key, KeyHash::of(key), blocks)
+    }
+
+    pub fn may_contain_hashed(
+        &mut self,
+        key: &[u8],
+        hash: KeyHash,
+        blocks: &mut BlockSource<impl Read + Seek>,
+    ) -> Result<bool> {
         let Some(chunk) = self.chunk_for(key) else { return Ok(false) };
         let extent = self.meta.chunks[chunk].block;
         let bits = match &mut self.loaded {
@@ -46,6 +73,6 @@ impl Filter {
         if !(1..1 << 28).contains(&bits.len()) {
             return Err(Error::damaged(extent.offset, "the Bloom chunk's size is invalid"));
         }
-        Ok(KeyHash::of(key).bits(self.meta.hash_count, bits.len()).all(|(byte, mask)| bits[byte] & mask != 0))
+        Ok(hash.bits(self.meta.hash_count, bits.len()).all(|(byte, mask)| bits[byte] & mask != 0))
     }
 }

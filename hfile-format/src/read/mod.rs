@@ -2,6 +2,7 @@
 
 mod block_source;
 mod check;
+mod cursor;
 mod filter;
 
 use std::io::{Read, Seek};
@@ -40,6 +41,10 @@ pub struct Reader<R> {
     /// The open data block and its offset.
     open: Option<(u64, BlockDecoder)>,
     next_offset: u64,
+    /// No block from here on is opened.
+    stop_offset: u64,
+    /// For each index level below the root, lowest first: the block last read, and its offset.
+    index_path: Vec<(u64, Vec<IndexEntry>)>,
     /// A seek has stopped on a cell that `next_cell` has yet to give.
     cell_is_waiting: bool,
 }
@@ -85,6 +90,8 @@ impl<R: Read + Seek> Reader<R> {
                 sequence_ids: info.number(name::KEY_VALUE_VERSION) == Some(1),
             },
             next_offset: trailer.first_data_block,
+            stop_offset: u64::MAX,
+            index_path: vec![(u64::MAX, Vec::new()); trailer.index_levels as usize - 1],
             open: None,
             cell_is_waiting: false,
             blocks,
@@ -149,14 +156,9 @@ impl<R: Read + Seek> Reader<R> {
 
     /// Moves to just before the first cell whose key is `key` or a later one.
     pub fn seek(&mut self, key: &Key) -> Result<()> {
-        let choose = |entries: &[IndexEntry]| Some(entries.get(index::floor(entries, key).unwrap_or(0))?.block);
-        let mut chosen = choose(&self.root);
-        for level in (1..self.tail.trailer.index_levels).rev() {
-            let Some(extent) = chosen else { break };
-            chosen = choose(&self.index_block(extent, level)?);
-        }
-        self.next_offset = chosen.map_or(u64::MAX, |extent| extent.offset);
-        (self.open, self.cell_is_waiting) = (None, false);
+        let first = self.find_block(|entry| entry <= key)?.map_or(u64::MAX, |(block, _)| block.offset);
+        self.rewind();
+        self.enter(&(first..u64::MAX));
         while !self.cell_is_waiting && self.advance()? {
             self.cell_is_waiting = self.current()?.is_some_and(|cell| cell.key >= *key);
         }
@@ -196,7 +198,10 @@ impl<R: Read + Seek> Reader<R> {
                     result => return result,
                 }
             }
-            if self.root.is_empty() || self.next_offset > self.tail.trailer.last_data_block {
+            if self.root.is_empty()
+                || self.next_offset > self.tail.trailer.last_data_block
+                || self.next_offset >= self.stop_offset
+            {
                 return Ok(false);
             }
             let block = self.blocks.read(self.next_offset)?;
@@ -208,6 +213,7 @@ impl<R: Read + Seek> Reader<R> {
         }
     }
 
+    #[inline]
     fn current(&self) -> Result<Option<Cell<'_>>> {
         self.open.as_ref().map(|(offset, decoder)| decoder.cell().map_err(|fault| fault.at(*offset))).transpose()
     }

@@ -15,7 +15,7 @@ use crate::hbase::{BulkLoad, Cluster, Loaded, TableClient};
 
 use crate::regions::{KeyRange, region_of};
 use crate::storage::FsPath;
-use crate::upload::{Upload, hidden_dir};
+use crate::upload::{Upload, UploadOptions, hidden_dir};
 use crate::{EscapedBytes, Result, Unit, in_parallel};
 
 /// In a staged copy: re-cut files, and the tokens of loads in progress. HBase's own loader skips it.
@@ -93,7 +93,8 @@ impl Load<'_> {
                 && !straddles(file, &splits[table])
                 && !checked.has_rows_to_leave_out(file)
         };
-        let (cluster, options) = (Some(state.cluster.name.as_str()), self.options.upload);
+        let options = UploadOptions { reads_back: !self.options.is_verified_next, ..self.options.upload };
+        let cluster = Some(state.cluster.name.as_str());
         let upload = Upload { build: self.build, manifest: self.manifest, to: staging, cluster, options };
         upload.run(is_wanted, self.progress).map(drop)
     }

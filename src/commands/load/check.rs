@@ -11,7 +11,7 @@ use crate::regions::KeyRange;
 
 use crate::row::FamilyLayout;
 use crate::storage::JsonLines;
-use crate::stored::Comparison;
+use crate::stored::{Comparison, TableReader};
 use crate::{Error, EscapedBytes, Result, Unit, in_parallel, lock};
 
 /// What is to be done for one table.
@@ -52,15 +52,12 @@ impl Load<'_> {
 
     fn check_table(&self, state: &mut ClusterState, number: usize, backup: &JsonLines) -> Result<()> {
         let (built, job) = (&self.manifest.tables[number], &self.manifest.job);
-        let table = state.cluster.table(&built.name);
-        let live = &state.live[number];
-        let (ranges, width) = match live {
-            Some(_) => {
-                let (regions, width) = table.regions_across_servers()?;
-                (regions.into_iter().map(|region| region.range).collect(), width)
-            }
-            None => (vec![KeyRange::ALL], 1),
-        };
+        let (table, live, comparison) =
+            (state.cluster.table(&built.name), &state.live[number], Comparison::new(job, number));
+        let open =
+            |_| TableReader::open(state.cluster, &built.name, &comparison.query().families, &self.options.reading);
+        let reader = live.as_ref().map(open).transpose()?;
+        let (ranges, width) = reader.as_ref().map_or(Ok((vec![KeyRange::ALL], 1)), TableReader::regions)?;
         let has_ttl = |name: &String| live.as_ref()?.families.get(name)?.settings.ttl;
         let left_out = built.families.iter().map(|_| LeftOut::default()).collect();
         let checked = Mutex::new(Checked { left_out, ..Checked::default() });
@@ -69,8 +66,8 @@ impl Load<'_> {
             load: self,
             number,
             table: &table,
-            exists: live.is_some(),
-            comparison: Comparison::new(job, number),
+            reader: reader.as_ref(),
+            comparison,
             layouts: FamilyLayout::of_table(job, number),
             expires: built.families.iter().map(|family| has_ttl(&family.name).is_some()).collect(),
             kept: kept.filter(|kept| !kept.is_empty()),
@@ -79,6 +76,7 @@ impl Load<'_> {
         };
         let outcome = in_parallel(&ranges, width, |range| check.run(range)).map(drop);
         let mut checked = Checked { ranges, ..std::mem::take(&mut *lock(&checked)) };
+        checked.report.read = reader.as_ref().map(TableReader::source);
         if outcome.is_ok() {
             checked.report.files_already_loaded = (built.files().count() - checked.needed.len()) as u64;
         }

@@ -31,6 +31,7 @@ use crate::job::{JobSpec, TableName};
 use crate::regions::KeyRange;
 use crate::resolve::LiveTable;
 use crate::storage::{FsPath, JsonLines};
+use crate::stored::{ReadFrom, ReadOptions, UnrelatedFiles};
 use crate::upload::UploadOptions;
 use crate::{Error, EscapedBytes, Progress, Result};
 
@@ -62,6 +63,10 @@ pub struct LoadOptions {
     pub takes_locks: bool,
     /// Whether to go on although the tables replicate to a cluster that the load does not name.
     pub allows_unnamed_peers: bool,
+    /// Whether every row is verified next, which proves all that a first look at the loaded rows would.
+    pub is_verified_next: bool,
+    /// How the check reads the tables.
+    pub reading: ReadOptions,
     pub upload: UploadOptions,
     pub store_file_limit: StoreFileLimit,
 }
@@ -88,6 +93,10 @@ impl<'c> Destination<'c> {
 #[derive(Debug, Default, Serialize)]
 pub struct TableLoad {
     pub created: bool,
+    /// How the check read it; `None` if it did not exist yet.
+    pub read: Option<ReadFrom>,
+    #[serde(skip)]
+    pub(crate) unrelated_files: UnrelatedFiles,
     /// Rows that the table held already, with the same values.
     pub same: u64,
     /// Rows that it held with other values, or that were deleted.

@@ -85,8 +85,12 @@ impl Load<'_> {
             Ok(restamped)
         })?;
         checked.report.cells_restamped = restamped.into_iter().sum();
+        if self.options.is_verified_next { Ok(()) } else { self.check_first_rows(table, number, checked) }
+    }
 
-        // A first look, not a proof: the first row of each file.
+    /// A first look, not a proof: the first row of each file.
+    fn check_first_rows(&self, table: &TableClient, number: usize, checked: &Checked) -> Result<()> {
+        let comparison = Comparison::new(&self.manifest.job, number);
         let files = self.manifest.tables[number].files().filter(|file| checked.needed.contains(&file.name));
         let firsts: Vec<&[u8]> =
             files.map(|file| &*file.first_row).filter(|key| !checked.kept.contains(*key)).collect();

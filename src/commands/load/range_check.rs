@@ -11,7 +11,7 @@ use crate::hbase::{REPLY_BYTES, TableClient};
 use crate::regions::KeyRange;
 use crate::row::{FamilyLayout, Row, RowBuf, RowStream};
 use crate::storage::JsonLines;
-use crate::stored::{Comparison, Lookup, RawRow, Verdict, needs_restamp};
+use crate::stored::{Comparison, Lookup, RawRow, StoredRows, TableReader, Verdict, needs_restamp};
 use crate::{Error, EscapedBytes, Result, lock};
 
 /// Their keys are held in memory.
@@ -40,7 +40,8 @@ pub(super) struct RangeCheck<'a> {
     pub load: &'a Load<'a>,
     pub number: usize,
     pub table: &'a TableClient<'a>,
-    pub exists: bool,
+    /// `None` if the table is yet to be created.
+    pub reader: Option<&'a TableReader<'a>>,
     pub comparison: Comparison<'a>,
     pub layouts: Vec<FamilyLayout<'a>>,
     /// For each family, whether it has a TTL.
@@ -58,25 +59,28 @@ impl RangeCheck<'_> {
         if files.peek().is_none() {
             return Ok(());
         }
-        let is_empty =
-            !self.exists || self.table.scan(&mut Some(range.clone()), &self.comparison.raw_query(), 1)?.is_empty();
-        if self.kept.is_none() && is_empty {
+        let mut stored = self.reader.map(TableReader::rows);
+        if stored.as_ref().map(|rows| rows.is_empty(range, &self.comparison.raw_query())).transpose()? == Some(true) {
+            stored = None;
+        }
+        if self.kept.is_none() && stored.is_none() {
             lock(self.checked).needed.extend(files.map(|file| file.name.clone()));
             return Ok(());
         }
-        let (mut rows, mut lookup) =
-            (self.load.rows(self.number, range), Lookup::new(self.table, &self.comparison, REPLY_BYTES));
-        let mut expects_absent = true;
+        let mut lookup = stored.as_deref().map(|stored| (stored, Lookup::new(stored, &self.comparison, REPLY_BYTES)));
+        let (mut rows, mut expects_absent) = (self.load.rows(self.number, range), true);
         while let Some(batch) = rows.next_batch()? {
             let mut states: Vec<RowState> =
                 batch.iter().map(|&row| self.state(row, None, &RawRow::default())).collect();
-            if !is_empty {
-                self.look_up(&batch, &mut states, &mut lookup, &mut expects_absent)?;
+            if let Some((stored, lookup)) = &mut lookup {
+                self.look_up(&batch, &mut states, *stored, lookup, &mut expects_absent)?;
             }
             self.record_conflicts(&batch, &states)?;
             self.record_writes(&batch, &states);
             self.load.progress.advance(batch.len() as u64);
         }
+        let uses = stored.as_ref().and_then(|stored| stored.take_file_uses()).into_iter().flatten();
+        lock(self.checked).report.unrelated_files.extend(uses.filter(|file| file.cells_found == 0).map(|file| file.id));
         Ok(())
     }
 
@@ -85,14 +89,15 @@ impl RangeCheck<'_> {
         &self,
         batch: &[Row],
         states: &mut [RowState],
+        table: &dyn StoredRows,
         lookup: &mut Lookup,
         expects_absent: &mut bool,
     ) -> Result<()> {
         const FIRST_PART: usize = 64;
-        let middle = batch.len().min(FIRST_PART);
+        let middle = if table.gets_are_cheapest() { 0 } else { batch.len().min(FIRST_PART) };
         for part in [0..middle, middle..batch.len()].into_iter().filter(|part| !part.is_empty()) {
             let get_raw = |positions: &mut dyn Iterator<Item = usize>| {
-                self.comparison.get_raw(self.table, &positions.map(|at| batch[at].key).collect::<Vec<_>>())
+                self.comparison.get_raw(table, &positions.map(|at| batch[at].key).collect::<Vec<_>>())
             };
             let mut suspects: Vec<usize> = part.clone().collect();
             if *expects_absent {

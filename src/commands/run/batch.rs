@@ -1,6 +1,7 @@
 //! One batch of dates: resumes its receipt, does what is left, and cleans up.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use super::precedent::Precedent;
 use super::receipt::now;
@@ -13,6 +14,7 @@ use crate::load::OnExisting;
 use crate::resolve::{Change, resolve_for};
 use crate::shard::Shards;
 use crate::storage::FsPath;
+use crate::stored::UnrelatedFiles;
 use crate::{Error, Result};
 
 /// Within its scratch directory.
@@ -35,6 +37,8 @@ pub(super) struct BatchState<'a> {
     pub receipt: Receipt,
     pub clusters: Vec<(&'a Cluster<'a>, &'a ClusterId)>,
     pub errors: Vec<Error>,
+    /// By cluster name, for each table, from this run's load.
+    pub unrelated_files: BTreeMap<String, Vec<UnrelatedFiles>>,
     loaded_on: Vec<String>,
 }
 
@@ -77,6 +81,7 @@ impl<'a> DateBatch<'a> {
             receipt,
             clusters: self.run.clusters.iter().zip(self.ids).collect(),
             errors: Vec::new(),
+            unrelated_files: BTreeMap::new(),
             loaded_on: Vec::new(),
         };
         let worked =
@@ -232,6 +237,7 @@ impl<'a> DateBatch<'a> {
                 staged: old.staged,
                 is_dropped: old.is_dropped,
                 has_extra_rows: old.has_extra_rows,
+                extra_times: old.extra_times,
                 ..ClusterRecord::pending(old.cluster)
             };
             receipt.clusters = earlier.clusters.into_iter().map(carry_over).collect();
@@ -268,6 +274,7 @@ impl<'a> DateBatch<'a> {
             Attempt { started_at: now(), version, overrides: self.overrides(&receipt.job), ..self.run.attempt.clone() };
         receipt.attempts.push(attempt);
         receipt.accepts_unplaced |= self.run.accepts_unplaced;
+        receipt.shares_date |= self.run.shares_date;
         let decides_conflicts = self.run.load.on_existing != OnExisting::Fail;
         for cluster in self.ids {
             let record = receipt.record_of(cluster);
@@ -311,6 +318,7 @@ impl<'a> DateBatch<'a> {
             run.allows_new_key.then(|| "--allow-new-key".into()),
             load.allows_unnamed_peers.then(|| "--allow-unnamed-peers".into()),
             run.accepts_unplaced.then(|| "--accept-unplaced".into()),
+            run.shares_date.then(|| "--shared-date".into()),
             load.restamps.then(|| "--restamp".into()),
             job.source.options.allow_missing_columns.then(|| "--allow-missing-columns".into()),
             (job.max_rejects > 0).then(|| format!("--max-rejects {}", job.max_rejects)),

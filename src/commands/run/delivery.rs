@@ -8,7 +8,7 @@ use crate::artifact::Manifest;
 use crate::hbase::Cluster;
 use crate::load::{Announcement, Destination, LoadOptions, load_announcing, remove_staged};
 use crate::storage::is_within;
-use crate::verify::{LiveOptions, Repair, TableVerdict, verify_tables};
+use crate::verify::{LiveOptions, LoadHistory, Repair, TableVerdict, verify_tables};
 use crate::{Error, Fault, Result};
 
 impl<'a> DateBatch<'a> {
@@ -48,10 +48,13 @@ impl<'a> DateBatch<'a> {
             record.staged = staged;
             self.save(receipt)
         };
-        let options = LoadOptions { backup: self.new_file("overwritten"), keeps_newer, ..self.run.load.clone() };
+        let (backup, is_verified_next) = (self.new_file("overwritten"), self.run.sample.is_none());
+        let options = LoadOptions { backup, keeps_newer, is_verified_next, ..self.run.load.clone() };
         let done = load_announcing(&self.build_dir(), manifest, &destinations, &options, announce, self.run.progress)?;
 
-        for (number, ((cluster, id), load)) in clusters.into_iter().zip(done.clusters).enumerate() {
+        for (number, ((cluster, id), mut load)) in clusters.into_iter().zip(done.clusters).enumerate() {
+            let unrelated = load.tables.iter_mut().map(|(_, table)| std::mem::take(&mut table.unrelated_files));
+            state.unrelated_files.insert(cluster.name.clone(), unrelated.collect());
             let record = state.receipt.record_of(id);
             record.load = json!({ "tables": load.tables_by_name(), "backup": done.backup });
             let finish = || {
@@ -88,7 +91,11 @@ impl<'a> DateBatch<'a> {
             repair: Repair::Nothing,
             takes_locks: false,
             differences: self.new_file("differences"),
-            history: state.receipt.history(&self.series.dir, &ids)?,
+            reading: self.run.load.reading,
+            history: LoadHistory {
+                unrelated_files: std::mem::take(&mut state.unrelated_files),
+                ..state.receipt.history(&self.series.dir, &ids)?
+            },
         };
         let resources = resources.spilling_beside(&self.series.dir);
         let found = verify_tables(&state.receipt.job, &clusters, &options, storage, &resources, progress)?;
@@ -106,7 +113,7 @@ impl<'a> DateBatch<'a> {
             if let Some(error) = record.note_differences(&target, &options, found.differences.as_deref()) {
                 state.fail(id, error);
             } else if sample.is_none() {
-                record.has_extra_rows = false;
+                (record.has_extra_rows, record.extra_times) = Default::default();
                 record.reach(Stage::Verified);
             } else if record.stage == Stage::Loaded {
                 record.reach(Stage::Sampled);

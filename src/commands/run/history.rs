@@ -70,7 +70,13 @@ impl Receipt {
         Ok(LoadHistory {
             kept: clusters.iter().map(kept).collect::<Result<_>>()?,
             earlier: self.earlier_loads(dir)?,
-            is_shared: self.is_shared(dir)?,
+            is_shared: self.shares_date || self.is_shared(dir)?,
+            extra_times: clusters
+                .iter()
+                .filter_map(|cluster| self.record_on(cluster))
+                .flat_map(|record| record.extra_times.clone())
+                .collect(),
+            unrelated_files: Default::default(),
             accepts_unplaced: self.accepts_unplaced,
         })
     }

@@ -67,6 +67,8 @@ pub struct Run<'a> {
     pub allows_new_key: bool,
     /// Whether rows may stay that have a corrected load's timestamp, and do not show whose they are.
     pub accepts_unplaced: bool,
+    /// Whether another job loads the same date into the table, so that a row's date does not show whose it is.
+    pub shares_date: bool,
     /// For the receipts. The time, the version and the overrides are filled in.
     pub attempt: Attempt,
     pub storage: &'a Storage,

@@ -76,6 +76,9 @@ pub struct Receipt {
     /// Whether the user has said that the possible leftovers are not its rows.
     #[serde(default)]
     pub(super) accepts_unplaced: bool,
+    /// Whether the user has said that another job loads the same date into the table.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) shares_date: bool,
     /// By table name, once it has been checked in full: equal for equal sets of keys.
     #[serde(default)]
     pub(super) key_digests: BTreeMap<String, String>,
@@ -131,6 +134,9 @@ pub struct ClusterRecord {
     /// Whether a difference was found that only a scan of the whole table shows.
     #[serde(default)]
     pub(super) has_extra_rows: bool,
+    /// The timestamps of the extra rows that were found without such a scan.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) extra_times: Vec<Range<i64>>,
     /// The reports of `load` and `verify`.
     pub load: Value,
     pub verify: Value,
@@ -164,6 +170,7 @@ impl ClusterRecord {
             kept_file: None,
             has_restamped: false,
             has_extra_rows: false,
+            extra_times: Vec::new(),
             stage,
             since,
             is_dropped: false,
@@ -192,6 +199,7 @@ impl Receipt {
             format_version: FORMAT_VERSION,
             unchecked: job.unchecked_note(),
             accepts_unplaced: false,
+            shares_date: false,
             file_layout: Some(file_layout),
             dates,
             tables,

@@ -96,13 +96,22 @@ impl ClusterRecord {
         file: Option<&str>,
     ) -> Option<Error> {
         self.verify = json!({ "tables": target.tables, "sampled": options.sample.is_some(), "differences": file });
-        self.has_extra_rows |= target.tables.iter().any(|table| table.extra.is_some_and(|rows| rows > 0));
+        for times in target.tables.iter().filter_map(|table| table.extra_times.clone()) {
+            self.has_extra_rows |= options.whole_table;
+            self.extra_times.extend((!options.whole_table && !self.extra_times.contains(&times)).then_some(times));
+        }
         let left = |table: &TableVerdict| table.leftovers + table.possible_leftovers;
         let differing = || target.tables.iter().filter(|table| table.differences() > 0);
         let table = differing().find(|table| table.differences() > left(table)).or(differing().next())?;
         let (rows, file) = (table.differences(), file.unwrap_or_default());
         let first = table.first_differences.first().map_or("none", String::as_str);
-        let problem = if rows > left(table) {
+        let problem = if table.extra == Some(rows) {
+            self.reach(Stage::Differs);
+            format!(
+                "it holds rows of this date, or index entries, that the source does not have: {rows}, such as {first}. \
+                All are in {file}. Delete them, and run again; if another job loads this date too, add --shared-date"
+            )
+        } else if rows > left(table) {
             self.reach(Stage::Differs);
             format!(
                 "it differs from the source in {rows} of the rows, such as {first}. All are in {file}. If the application \

@@ -1,5 +1,7 @@
 //! Stored rows and index entries that the source does not have. Most belong to other partitions, and are no fault.
 
+use std::ops::Range;
+
 use hfile_format::{Cell, CellKind, Key};
 
 use super::membership::{Membership, Share};
@@ -9,18 +11,41 @@ use crate::hbase::{Mutations, Query, StoredRow, TableClient};
 use crate::job::{Job, Role};
 use crate::mapping::{INDEX_SEPARATOR, StoredColumn, Template};
 use crate::row::{Row, RowBuf};
-use crate::stored::Comparison;
+use crate::stored::{Comparison, StoredRows};
 use crate::value::Zone;
 use crate::{KeyTemplate, Result};
 
 const BATCH: usize = 1000;
 
+/// Which of the rows that the source does not have are looked at.
+#[derive(Clone, Copy)]
+pub(super) enum Search<'a> {
+    WholeTable,
+    /// Those with the job's own timestamps.
+    Date,
+    /// Those with the timestamps of a load that the job corrects.
+    Earlier(&'a EarlierLoad),
+}
+
+/// One region's rows that wait for a lookup, until [`Extras::flush`].
+#[derive(Default)]
+pub(super) struct Candidates<'a> {
+    rows: Vec<RowBuf>,
+    /// If they come from a scan by time: its times, and all that the table holds.
+    scanned: Option<(&'a [Range<i64>], &'a dyn StoredRows)>,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn scanned_by_time(times: &'a [Range<i64>], table: &'a dyn StoredRows) -> Self {
+        Self { rows: Vec::new(), scanned: Some((times, table)) }
+    }
+}
+
 /// What all regions of one table share.
 pub(super) struct Extras<'a> {
     table: &'a TableClient<'a>,
     recorder: &'a Recorder<'a>,
-    /// The load whose rows are looked for; with none, any row of the job's share is.
-    earlier: Option<&'a EarlierLoad>,
+    search: Search<'a>,
     /// By which an index's entries are read.
     entries: &'a Comparison<'a>,
     options: &'a LiveOptions,
@@ -36,7 +61,7 @@ pub(super) struct Extras<'a> {
 impl<'a> Extras<'a> {
     pub fn new(
         job: &'a Job,
-        earlier: Option<&'a EarlierLoad>,
+        search: Search<'a>,
         table: &'a TableClient<'a>,
         recorder: &'a Recorder<'a>,
         entries: &'a Comparison<'a>,
@@ -49,27 +74,28 @@ impl<'a> Extras<'a> {
         let types = source.columns.iter().map(|column| (column.name.clone(), column.kind));
         let index_key = KeyTemplate::new(rowkey, types, source.options.clone()).ok().zip(columns);
         let main = (table.cluster.table(&job.tables[0].name), Comparison::new(job, 0));
-        let placed_by = earlier.map_or(job, |earlier| &earlier.job);
+        let placed_by = if let Search::Earlier(earlier) = search { &earlier.job } else { job };
         let membership = (Membership::new(placed_by), Comparison::new(placed_by, 0));
-        Self { table, recorder, earlier, entries, options, main, membership, index_key, zone: source.zone() }
+        Self { table, recorder, search, entries, options, main, membership, index_key, zone: source.zone() }
     }
 
-    /// `pending` holds those that wait for a lookup, until [`flush`](Self::flush).
-    pub fn add(&self, tally: &mut Tally, pending: &mut Vec<RowBuf>, stored: Row) -> Result<()> {
-        if self.is_main() && self.earlier.is_none() {
+    pub fn add(&self, tally: &mut Tally, candidates: &mut Candidates, stored: Row) -> Result<()> {
+        if self.is_main() && candidates.scanned.is_none() {
             return self.record(tally, stored, self.membership.0.share_of(stored));
         }
-        pending.push(stored.into());
-        if pending.len() < BATCH { Ok(()) } else { self.flush(tally, pending) }
+        candidates.rows.push(stored.into());
+        if candidates.rows.len() < BATCH { Ok(()) } else { self.flush(tally, candidates) }
     }
 
-    pub fn flush(&self, tally: &mut Tally, pending: &mut Vec<RowBuf>) -> Result<()> {
-        let rows = std::mem::take(pending);
-        let Some(earlier) = self.earlier else { return self.check_entries(tally, &rows) };
+    pub fn flush(&self, tally: &mut Tally, candidates: &mut Candidates) -> Result<()> {
+        let rows = std::mem::take(&mut candidates.rows);
+        let Some((times, table)) = candidates.scanned else { return self.check_entries(tally, &rows) };
         // A scan by time misses later markers and later values, so a Get says what is there now.
         let keys: Vec<&[u8]> = rows.iter().map(|row| &*row.key).collect();
-        let is_of_load = |stored: &StoredRow| stored.cells().any(|cell| earlier.has_time(cell.key.timestamp));
-        let mut stored = self.table.get(&keys, &Query::default())?.into_iter().flatten().filter(is_of_load);
+        let has_time = |cell: Cell| times.iter().any(|times| times.contains(&cell.key.timestamp));
+        // An earlier job may have had other families.
+        let query = if let Search::Date = self.search { self.entries.query() } else { Query::default() };
+        let mut stored = table.get(&keys, &query)?.into_iter().flatten().filter(|row| row.cells().any(has_time));
         if self.is_main() {
             stored.try_for_each(|stored| {
                 self.record(tally, self.recorder.comparison.align(&stored).row(), self.share_of(&stored))
@@ -89,13 +115,13 @@ impl<'a> Extras<'a> {
 
     fn record(&self, tally: &mut Tally, row: Row, share: Share) -> Result<()> {
         let history = &self.options.history;
-        let surplus = match (if history.is_shared { share.max(Share::Unplaced) } else { share }, self.earlier) {
+        let is_unsure = history.is_shared || (matches!(self.search, Search::Date) && !self.membership.0.has_criteria());
+        let surplus = match (if is_unsure { share.max(Share::Unplaced) } else { share }, self.search) {
             (Share::Other, _) => return Ok(()),
-            (Share::Ours, None) => Surplus::Extra,
-            (Share::Unplaced, None) => Surplus::Unplaced,
-            (Share::Ours, Some(_)) => Surplus::Leftover,
-            (Share::Unplaced, Some(_)) if history.accepts_unplaced => Surplus::Unplaced,
-            (Share::Unplaced, Some(_)) => Surplus::PossibleLeftover,
+            (Share::Ours, Search::Earlier(_)) => Surplus::Leftover,
+            (Share::Ours, _) => Surplus::Extra,
+            (Share::Unplaced, Search::Earlier(_)) if !history.accepts_unplaced => Surplus::PossibleLeftover,
+            (Share::Unplaced, _) => Surplus::Unplaced,
         };
         self.recorder.surplus(tally, row, surplus)
     }
@@ -115,11 +141,8 @@ impl<'a> Extras<'a> {
                 Some((Some(key), _)) if key == entry.key => {}
                 Some((None, row)) => self.record(tally, entry, self.share_of(&row).max(Share::Unplaced))?,
                 _ => {
-                    self.recorder.surplus(
-                        tally,
-                        entry,
-                        if self.earlier.is_some() { Surplus::Leftover } else { Surplus::Stale },
-                    )?;
+                    let surplus = if let Search::Earlier(_) = self.search { Surplus::Leftover } else { Surplus::Stale };
+                    self.recorder.surplus(tally, entry, surplus)?;
                     stale.push(entry);
                 }
             }

@@ -13,6 +13,7 @@ use crate::job::Job;
 use crate::load::check_may_verify;
 use crate::size::MIB;
 use crate::storage::{FsPath, JsonLines, Storage};
+use crate::stored::{Comparison, Read, ReadOptions, TableReader};
 use crate::{Error, Fault, Progress, Result, Unit};
 
 /// Each region that is being read holds a window of the sorted source, and replies.
@@ -33,6 +34,8 @@ pub struct LiveOptions {
     pub sample: Option<u64>,
     /// Scan the tables whole, for extra rows and stale index entries.
     pub whole_table: bool,
+    /// Its memory and threads are not used: they follow from the resources.
+    pub reading: ReadOptions,
     pub repair: Repair,
     /// Whether a repair waits for loads into the same tables.
     pub takes_locks: bool,
@@ -73,7 +76,11 @@ pub fn verify_tables(
     // The servers' replies, and the rows made of them, need room beside the sorted source.
     let regions_at_once = (resources.memory / MEMORY_PER_REGION).clamp(8, 32);
     let for_replies = (resources.memory / 4).min(regions_at_once * 4 * REPLY_BYTES);
-    let resources = &Resources { memory: resources.memory - for_replies, ..resources.clone() };
+    let reading = if share < 1.0 { options.reading.preferring_rpc() } else { options.reading };
+    let for_files =
+        if reading.read == Read::Rpc { 0 } else { (resources.memory / 8).min(resources.threads * 64 * MIB) };
+    let reading = ReadOptions { memory: for_files, threads: resources.threads, ..reading };
+    let resources = &Resources { memory: resources.memory - for_replies - for_files, ..resources.clone() };
     let sorted = resources.run(|| {
         let sorted = sort_rows(job, (share < 1.0).then_some(&is_sampled), storage, resources, progress)?;
         sorted.find_all_losers(progress).map(|()| sorted)
@@ -88,15 +95,17 @@ pub fn verify_tables(
             let records = sorted.input_stats.records[numbers.clone()].iter().sum();
             progress.begin(&format!("verifying {}", cluster.name), records, Unit::Rows);
             let check = |number: usize| {
-                let name = &job.tables[number].name;
+                let (name, families) = (&job.tables[number].name, Comparison::new(job, number).query().families);
+                let unrelated_files = options.history.unrelated_files.get(&cluster.name);
                 let check = TableCheck {
                     job,
                     number,
                     sorted: &sorted,
-                    table: cluster.table(name),
+                    reader: TableReader::open(cluster, name, &families, &reading)?,
                     on_all_clusters: clusters.iter().map(|cluster| cluster.table(name)).collect(),
                     recorder: Recorder::new(job, number, &cluster.name, &log),
                     kept: options.history.kept.get(&cluster.name).and_then(|tables| tables.get(number)),
+                    unrelated_files: unrelated_files.and_then(|tables| tables.get(number)),
                     unmatched: &unmatched,
                     locks: &locks,
                     regions_at_once,

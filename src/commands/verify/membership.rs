@@ -65,6 +65,11 @@ impl<'j> Membership<'j> {
         Self { job, zone, partition_columns, partitions, filter: filter.flatten(), is_complete, stored }
     }
 
+    /// Whether anything chooses the job's rows. If not, other jobs' rows in the table look like its own.
+    pub fn has_criteria(&self) -> bool {
+        !self.partition_columns.is_empty() || self.filter.is_some()
+    }
+
     /// `row` has the job's cells.
     pub fn share_of(&self, row: Row) -> Share {
         let by_partition = self.by_partition(row);

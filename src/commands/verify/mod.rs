@@ -1,5 +1,6 @@
 //! Proves that a build, or a live table, holds the source's rows. The source is read afresh.
 
+mod date_files;
 mod extra;
 mod live;
 mod membership;
@@ -10,22 +11,39 @@ mod tally;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use hfilegen_base::word_enum;
 use serde::Serialize;
 
 pub use live::{LiveOptions, Repair, verify_tables};
 pub use offline::verify_build;
 
 use crate::job::{Job, TableName};
+use crate::stored::{ReadFrom, UnrelatedFiles};
 use crate::{Error, EscapedBytes};
+
+word_enum! {
+    /// Where extra rows and stale index entries were looked for.
+    Searched, "search" {
+        /// Or not in all regions.
+        Nowhere = "nowhere",
+        /// In the store files that the date's loads made, and in small ones with cells of its timestamp.
+        DateFiles = "date_files",
+        WholeTable = "whole_table",
+    }
+}
 
 /// What a receipt knows of the loads of a job's rows.
 #[derive(Default)]
 pub struct LoadHistory {
     /// By cluster name, for each table: the keys that `--on-existing keep` left as they were.
     pub(crate) kept: BTreeMap<String, Vec<BTreeSet<EscapedBytes>>>,
+    /// By cluster name, for each table, if the load has only just been done.
+    pub(crate) unrelated_files: BTreeMap<String, Vec<UnrelatedFiles>>,
     pub(crate) earlier: Vec<EarlierLoad>,
+    /// The timestamps of the extra rows that a search of the date's files has found before.
+    pub(crate) extra_times: Vec<Range<i64>>,
     /// Whether another job loads the same partitions into the table, so that they do not show whose a row is.
-    pub(crate) is_shared: bool,
+    pub is_shared: bool,
     /// Whether a row of an earlier load's time that does not show whose it is may stay.
     pub(crate) accepts_unplaced: bool,
 }
@@ -39,12 +57,6 @@ pub(crate) struct EarlierLoad {
     pub key_digests: BTreeMap<String, String>,
 }
 
-impl EarlierLoad {
-    fn has_time(&self, timestamp: i64) -> bool {
-        self.times.iter().any(|times| times.contains(&timestamp))
-    }
-}
-
 /// Of one decimal column, exactly.
 #[derive(Debug, Default, Serialize)]
 pub struct ControlTotal {
@@ -56,11 +68,17 @@ pub struct ControlTotal {
 #[derive(Debug, Serialize)]
 pub struct TableVerdict {
     pub name: TableName,
+    /// `None` for a build.
+    pub read: Option<ReadFrom>,
+    pub searched: Searched,
     pub matched: u64,
     pub missing: u64,
     pub different: u64,
-    /// Rows that the source does not have; in an index, stale entries. `None` if they were not looked for.
+    /// Rows that the source does not have; in an index, stale entries. `None` if some may have been overlooked, and none was found.
     pub extra: Option<u64>,
+    /// It covers a timestamp of each of them.
+    #[serde(skip)]
+    pub(crate) extra_times: Option<Range<i64>>,
     /// Those that a corrected load has left behind.
     pub leftovers: u64,
     /// Those that have such a load's timestamp, and do not show whose they are.

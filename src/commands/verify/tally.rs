@@ -1,8 +1,10 @@
 //! Counts, control totals and the record of differences, for any part of a table.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
 
-use super::{ControlTotal, TableVerdict};
+use super::{ControlTotal, Searched, TableVerdict};
 use crate::build::Sum;
 use crate::job::Job;
 use crate::mapping::StoredColumn;
@@ -41,7 +43,8 @@ pub(super) struct Tally {
     missing: u64,
     different: u64,
     extra: u64,
-    unplaced: u64,
+    extra_times: Option<Range<i64>>,
+    pub unplaced: u64,
     leftovers: u64,
     possible_leftovers: u64,
     kept: u64,
@@ -65,6 +68,7 @@ impl Tally {
         self.missing += other.missing;
         self.different += other.different;
         self.extra += other.extra;
+        self.extra_times = span_of(self.extra_times.into_iter().chain(other.extra_times));
         self.repaired += other.repaired;
         self.unplaced += other.unplaced;
         self.leftovers += other.leftovers;
@@ -146,6 +150,10 @@ impl<'a> Recorder<'a> {
             }
         };
         *count += 1;
+        if matches!(surplus, Surplus::Extra | Surplus::Stale) {
+            let time = row.timestamp()..row.timestamp().saturating_add(1);
+            tally.extra_times = span_of(tally.extra_times.take().into_iter().chain([time]));
+        }
         self.add_up(tally, 1, row);
         self.record(tally, row, kind, Default::default())
     }
@@ -164,7 +172,7 @@ impl<'a> Recorder<'a> {
         self.log.write(&json!({ "in": self.target, "table": self.comparison.table.name, "key": key, "kind": kind, "columns": columns }))
     }
 
-    pub fn verdict(&self, tally: Tally, has_looked_for_extra: bool) -> TableVerdict {
+    pub fn verdict(&self, tally: Tally, searched: Searched) -> TableVerdict {
         let total = |(column, sums): (&StoredColumn, [Sum; 2])| {
             let [source, stored] = sums.map(|sum| sum.to_text(column.kind.digits().map_or(0, |(_, scale)| scale)));
             (column.name.to_owned(), ControlTotal { source, stored })
@@ -175,6 +183,8 @@ impl<'a> Recorder<'a> {
         );
         TableVerdict {
             name: self.comparison.table.name.clone(),
+            read: None,
+            searched,
             matched: tally.matched,
             missing: tally.missing,
             different: tally.different,
@@ -184,7 +194,8 @@ impl<'a> Recorder<'a> {
             kept: tally.kept,
             repaired: tally.repaired,
             cells_restamped: tally.cells_restamped,
-            extra: has_looked_for_extra.then_some(tally.extra),
+            extra: (searched != Searched::Nowhere || tally.extra > 0).then_some(tally.extra),
+            extra_times: tally.extra_times,
             key_digest: key_digest(tally.key_sum),
             first_differences,
             totals,
@@ -194,4 +205,9 @@ impl<'a> Recorder<'a> {
 
 pub(super) fn key_digest(key_sum: u128) -> String {
     format!("{key_sum:032x}")
+}
+
+/// From the first of these times to the last.
+pub(super) fn span_of(times: impl Iterator<Item = Range<i64>>) -> Option<Range<i64>> {
+    times.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
 }

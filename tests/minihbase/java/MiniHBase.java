@@ -46,6 +46,7 @@ public final class MiniHBase {
     // What clients are told; servers get more.
     Configuration site = new Configuration(false);
     site.set("dfs.replication", "1");
+    site.set("hfilegen.harmless.coprocessors", "LoadTrap,CallWatcher");
     site.set("hbase.io.compress.zstd.codec", HBaseConfiguration.create().get("hbase.io.compress.zstd.codec"));
     for (String option : options) {
       String[] setting = option.split("=", 2);

@@ -45,7 +45,7 @@ struct Counted<'a>(Cursor<Vec<u8>>, &'a AtomicUsize);
 
 impl Read for Counted<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.0.read(out).inspect(|&len| drop(self.1.fetch_add(len, Relaxed)))
+        self.0.read(out).inspect(|&len| _ = self.1.fetch_add(len, Relaxed))
     }
 }
 

@@ -53,3 +53,16 @@ impl Pace {
         start
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_booking_starts_when_those_before_it_have_had_their_time() {
+        let (pace, day) = (Pace::default(), Duration::from_secs(86_400));
+        let [first, second, third] = [864_000, 1_728_000, 1].map(|amount| pace.book(amount, 10));
+        assert!(first <= Instant::now());
+        assert_eq!([second - first, third - second], [day, 2 * day]);
+    }
+}

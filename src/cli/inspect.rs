@@ -164,7 +164,8 @@ fn describe(text: &mut String, path: &FsPath, reader: &Reader<RangeReader>, len:
     Ok(json!({
         "path": path.to_string(), "version": format!("{major}.{minor}"), "first_row": first, "last_row": last,
         "cells": trailer.cells, "bytes": len, "uncompressed_bytes": trailer.uncompressed_bytes, "compression": codec,
-        "zstd_framing": framing, "encoding": encoding, "bloom": bloom, "index_levels": trailer.index_levels, "file_info": info,
+        "zstd_framing": framing, "encoding": encoding, "bloom": bloom, "index_levels": trailer.index_levels,
+        "file_info": info,
     }))
 }
 
@@ -181,7 +182,9 @@ fn check(files: &[FsPath], context: &Context) -> Result<Report> {
                     count(found.cells, "cell"),
                     count(found.blocks, "block")
                 )?;
-                results.push(json!({ "path": path.to_string(), "rows": found.rows, "cells": found.cells, "blocks": found.blocks }));
+                results.push(json!({
+                    "path": path.to_string(), "rows": found.rows, "cells": found.cells, "blocks": found.blocks,
+                }));
             }
             Err(error) => {
                 results.push(json!({ "path": path.to_string(), "error": error.to_string() }));

@@ -75,3 +75,17 @@ impl UploadFlags {
         Ok(Report::new(text, json))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::FromArgMatches;
+
+    use super::*;
+
+    #[test]
+    fn the_bandwidth_flag_reaches_the_options() {
+        let matches =
+            BandwidthFlag::augment_args(clap::Command::new("")).get_matches_from(["", "--max-bandwidth=2MiB/s"]);
+        assert_eq!(BandwidthFlag::from_arg_matches(&matches).unwrap().options().max_bandwidth, Some(2 << 20));
+    }
+}

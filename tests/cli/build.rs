@@ -9,7 +9,7 @@ use crate::support::*;
 #[test]
 fn a_build_has_the_documented_layout_and_is_private() {
     let shell = Shell::new();
-    let done = shell.run(r#"umask 0; hfilegen build "$FIXTURES/ledger" --out out --rowkey "$KEY" --table ledger:orders --splits hex:4 --json"#).ok();
+    shell.run(r#"umask 0; hfilegen build "$FIXTURES/ledger" --out out --rowkey "$KEY" --table ledger:orders --splits hex:4 --json"#).ok();
     assert_eq!(
         (shell.list(""), shell.list("out")),
         (vec!["out".to_owned()], vec!["ledger.orders".to_owned(), "manifest.json".to_owned()])
@@ -21,7 +21,12 @@ fn a_build_has_the_documented_layout_and_is_private() {
         ["out", "out/ledger.orders/d", "out/manifest.json", &format!("out/ledger.orders/d/{}", files[0])].map(mode),
         [0o700, 0o700, 0o600, 0o600]
     );
+}
 
+#[test]
+fn a_build_reports_in_plain_lines_and_has_the_default_settings() {
+    let shell = Shell::new();
+    let done = shell.run(r#"hfilegen build "$FIXTURES/ledger" --out out --rowkey "$KEY" --json"#).ok();
     assert_eq!(done.json()["tables"][0]["rows"]["written"], 2000);
     assert!(done.stderr.contains("reading: 2,000 rows in") && !done.stderr.contains('\x1b'), "{}", done.stderr);
     let summary = shell.run("hfilegen inspect out --json").ok().json();
@@ -78,14 +83,20 @@ fn duplicates_collapse_or_lose_by_a_stated_order_and_the_rows_add_up() {
     );
 }
 
-#[test]
-fn the_cell_timestamp_is_a_constant_or_comes_from_a_column() {
+/// One row, with a time in each column.
+fn with_times() -> Shell {
     let shell = Shell::new();
     let at = array(arrow::array::TimestampMillisecondArray::from(vec![1_705_305_600_017]));
     shell.parquet(
         "in/dt=2024-01-15/0",
         &[("at", at), ("ms", ints([1_705_276_800_001])), ("s", ints([1_705_276_800])), ("far", ints([i64::MAX]))],
     );
+    shell
+}
+
+#[test]
+fn the_cell_timestamp_is_a_constant_or_comes_from_a_column() {
+    let shell = with_times();
     let stamp = |flags: &str| {
         shell.build(&format!("in --rowkey '${{s}}' --timestamp {flags}"));
         shell.cells("out")[0].split('\t').nth(3).unwrap().to_owned()
@@ -94,6 +105,11 @@ fn the_cell_timestamp_is_a_constant_or_comes_from_a_column() {
     assert_eq!(stamp("'${ms}'"), "1705276800001");
     assert_eq!(stamp("'${at}' --time-zone Asia/Shanghai"), "1705276800017");
     assert_eq!(stamp("'${dt}'"), TIME);
+}
+
+#[test]
+fn a_timestamp_in_seconds_in_the_future_or_past_the_ttl_is_refused() {
+    let shell = with_times();
     shell.refuses("in --rowkey '${s}' --timestamp '${s}'", 1, &["row 1", "looks like seconds"]);
     shell.refuses("in --rowkey '${s}' --timestamp '${far}'", 1, &["row 1", "in the future"]);
     shell.refuses("in --rowkey '${s}' --timestamp 2999-01-01", 2, &["in the future"]);

@@ -20,6 +20,11 @@ fn plan_finds_nothing_in_a_good_job_and_comes_close_to_the_build() {
         let [planned, real] = [&plan, &built].map(|result| result["tables"][table]["bytes"].as_f64().unwrap());
         assert!((0.85..1.15).contains(&(planned / real)), "{planned} for {real}");
     }
+}
+
+#[test]
+fn plan_shows_cells_regions_and_hives_statement() {
+    let (shell, job) = (Shell::new(), r#"--job "$FIXTURES/orders.toml" --var dt=2024-01-15"#);
     let text = shell.run(&format!("hfilegen plan {job} --hive-ddl")).ok().stdout;
     let parts =
         ["d:currency", "c0000000  ####", "No findings", "`amount` decimal(18,2)", "' = ':key,d:account_no,d:amount,"];
@@ -158,4 +163,12 @@ fn plan_finds_the_few_rows_that_a_predicate_leaves() {
     shell.run(&format!("hfilegen build {job} --out out")).ok();
     let built = shell.manifest("out")["tables"][0]["families"][0]["files"][0]["bytes"].as_f64().unwrap();
     assert!((planned / built - 1.0).abs() < 0.15, "{planned} for {built}");
+}
+
+#[test]
+fn plan_shows_text_of_any_script_and_escapes_the_rest() {
+    let shell = Shell::new();
+    shell.parquet("in/0", &[("k", texts(["订单"])), ("note", texts(["退款"])), ("raw", blobs([[0xE8, 0]]))]);
+    let shown = shell.run("hfilegen plan in --rowkey '${k}'").ok().stdout;
+    assert!(["Cells of 订单", "退款", r"\xE8\x00"].iter().all(|text| shown.contains(text)), "{shown}");
 }

@@ -117,8 +117,8 @@ fn sink_log(paths: &[&str]) -> String {
     format!("v1\n{}", paths.iter().map(line).collect::<Vec<_>>().join("\n"))
 }
 
-#[test]
-fn of_a_streaming_sink_only_the_files_in_its_log_are_read() {
+/// Of the files with the ids 1 to 4, its log has 1 and 3.
+fn streaming_sink() -> Shell {
     let shell = Shell::new();
     for (id, name) in (1..).zip(["h=8%3A00/part-a", "h=8%3A00/part-b", "h=9/part-c", "h=9/part-d"]) {
         written(&shell, &format!("t/{name}"), id, 10);
@@ -127,18 +127,33 @@ fn of_a_streaming_sink_only_the_files_in_its_log_are_read() {
     shell.write("t/_spark_metadata/9.compact", sink_log(&["h=8%253A00/part-a", "h=7/part-of-a-dropped-hour"]));
     shell.write("t/_spark_metadata/10", sink_log(&["h=9/part-c"]));
     shell.write("t/_spark_metadata/.11.7f.tmp", sink_log(&["h=9/part-d"]));
+    shell
+}
+
+#[test]
+fn of_a_streaming_sink_only_the_files_in_its_log_are_read() {
+    let shell = streaming_sink();
     assert_eq!(ids(&shell, "t"), ["1", "3"]);
     for input in ["t/h=9", "'t/h=9/part-*'"] {
         assert_eq!(ids(&shell, input), ["3"]);
         assert_eq!(skipped(&shell), ["t/h=9/part-d: _spark_metadata does not list it"]);
     }
+}
 
-    let refused = |words| shell.refuses(&format!("t {BY_ID}"), 1, &[words]);
+#[test]
+fn a_streaming_sink_with_another_writers_file_is_refused() {
+    let shell = streaming_sink();
     for other_writers in ["t/_SUCCESS", "t/h=9/000000_0"] {
         shell.write(other_writers, "text");
-        refused("a job other than the stream");
+        shell.refuses(&format!("t {BY_ID}"), 1, &["a job other than the stream"]);
         shell.run(&format!("rm {other_writers}")).ok();
     }
+}
+
+#[test]
+fn a_streaming_sink_whose_log_or_files_have_a_gap_is_refused() {
+    let shell = streaming_sink();
+    let refused = |words| shell.refuses(&format!("t {BY_ID}"), 1, &[words]);
     shell.write("t/_spark_metadata/12", sink_log(&["h=8%253A00/part-e"]));
     refused("batch 11 is missing");
     shell.write("t/_spark_metadata/11", "v2\n");

@@ -1,38 +1,87 @@
 //! What a scheduler and its monitoring see, and the limits that an operator sets.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use hfilegen::Progress;
+use hfilegen::artifact::Manifest;
+use hfilegen::storage::Storage;
+use hfilegen::upload::{Upload, UploadOptions};
 use serde_json::Value;
 
 use crate::support::*;
 
 const BUILD: &str = r#"hfilegen build "$FIXTURES/ledger" --rowkey "$KEY" --out out"#;
 
-#[test]
-fn logs_can_be_json_and_metrics_tell_the_outcome() {
-    let (shell, build) = (Shell::new(), format!("{BUILD} --json --json-logs --metrics 'day \"1\".prom'"));
-    let logs = |outcome: &Outcome| outcome.stderr.lines().map(|line| line.parse().unwrap()).collect::<Vec<Value>>();
-    let has_metric = |line: &str| shell.read("day \"1\".prom").lines().any(|found| found == line);
+fn logs(outcome: &Outcome) -> Vec<Value> {
+    outcome.stderr.lines().map(|line| line.parse().unwrap()).collect()
+}
 
+#[test]
+fn logs_can_be_json_and_so_can_errors() {
+    let (shell, build) = (Shell::new(), format!("{BUILD} --json --json-logs"));
     let built = shell.run(&build).ok();
     assert!(logs(&built).iter().any(|line| line["stage"] == "writing" && line["done"] == 2000));
     assert!(built.json()["stages"]["reading"].is_number());
+    assert_eq!(logs(&shell.run(&build)).pop().unwrap()["level"], "error");
+}
+
+#[test]
+fn metrics_tell_the_outcome_to_any_user() {
+    let (shell, build) = (Shell::new(), format!("{BUILD} --metrics 'day \"1\".prom'"));
+    let has_metric = |line: &str| shell.read("day \"1\".prom").lines().any(|found| found == line);
+    shell.run(&build).ok();
     assert!(has_metric(r#"hfilegen_exit_code{name="day \"1\""} 0"#));
     assert!(has_metric(r#"hfilegen_stage_rows{name="day \"1\"",stage="reading"} 2000"#));
     assert_eq!(shell.run("stat -c %a day*").stdout, "644\n");
-
-    assert_eq!(logs(&shell.run(&build)).pop().unwrap()["level"], "error");
+    shell.run(&build);
     assert!(has_metric(r#"hfilegen_exit_code{name="day \"1\""} 2"#));
 }
 
 #[test]
-fn an_upload_is_no_quicker_than_its_bandwidth() {
+fn a_stage_reports_what_it_counted_and_not_what_it_expected() {
     let shell = Shell::new();
-    let bytes =
-        shell.run(&format!("{BUILD} --splits hex:8 --json")).ok().json()["tables"][0]["bytes"].as_u64().unwrap();
-    let started = Instant::now();
-    shell.run(&format!("hfilegen upload out staged --max-bandwidth {bytes}; diff -r out staged")).ok();
-    assert!(started.elapsed() > Duration::from_millis(900));
+    shell.parquet("in/0", &[("k", texts(["0", "1", "2", "f"]))]);
+    shell.run("hfilegen shard prepare in --rowkey '${k}' --splits hex:2 --tasks 2 --out out").ok();
+    shell.run("hfilegen shard work out sort-0; hfilegen shard work out sort-1").ok();
+    let ended = logs(&shell.run("hfilegen shard work out merge-0 --json-logs").ok()).pop().unwrap();
+    assert_eq!([&ended["done"], &ended["total"]], [3, 2], "{ended}");
+}
+
+/// Notes until when it is asked to sleep, and does not.
+#[derive(Default)]
+struct Sleepless(Mutex<Vec<Instant>>);
+
+impl Progress for Sleepless {
+    fn sleep_until(&self, then: Instant) -> hfilegen::Result<()> {
+        self.0.lock().unwrap().push(then);
+        Ok(())
+    }
+}
+
+#[test]
+fn an_upload_paces_all_its_files_together() {
+    const RATE: u64 = 20;
+    let (shell, progress) = (Shell::new(), Sleepless::default());
+    shell.parquet("in/0", &[("k", texts(["0", "f"]))]);
+    shell.build("in --rowkey '${k}' --splits hex:2");
+    let [build, to] = &["out", "staged"].map(|name| Storage::default().path(&shell.path(name)).unwrap());
+    let (manifest, options) =
+        (&Manifest::read(build).unwrap(), UploadOptions { max_bandwidth: Some(RATE), parallel: 2 });
+    let sent = Upload { build, manifest, to, cluster: None, options }.run(|_| true, &progress).unwrap();
+
+    // At this rate, each byte has a turn of its own.
+    let mut turns = progress.0.into_inner().unwrap();
+    turns.sort();
+    assert_eq!((sent.files_sent, turns.len() as u64), (2, sent.bytes_sent));
+    assert!(turns.windows(2).all(|pair| pair[1] - pair[0] >= Duration::from_millis(1000 / RATE)));
+    shell.run("diff -r out staged").ok();
+}
+
+#[test]
+fn a_bandwidth_needs_its_unit() {
+    let shell = Shell::new();
+    shell.run(&format!("{BUILD}; hfilegen upload out staged --max-bandwidth 1GiB/s; diff -r out staged")).ok();
     shell.run("hfilegen upload out other --max-bandwidth 100").fails(2, &["with its unit"]);
 }
 
@@ -56,6 +105,11 @@ fn a_date_that_the_job_ignores_or_a_mistyped_cluster_is_refused() {
     }
     shell.run("hfilegen run --job job.toml --cluster primry").fails(2, &["the job file has: primary"]);
     shell.run("hfilegen plan job.toml").fails(2, &["after --job"]);
+}
+
+#[test]
+fn plan_finds_keys_that_repeat() {
+    let shell = Shell::new();
     let planned = shell.run(r#"hfilegen plan "$FIXTURES/ledger" --rowkey 'md5(${biz_no})_${biz_no}'"#).ok();
     assert!(planned.stdout.contains("repeated-keys: in table, 50%"), "{}", planned.stdout);
 }

@@ -20,23 +20,64 @@ fn partitions(shell: &Shell) -> Vec<String> {
 }
 
 #[test]
-fn a_key_with_other_values_in_an_earlier_partition_stops_the_build() {
+fn a_key_with_other_values_in_an_earlier_partition_stops_the_build_and_nothing_enters() {
     let shell = Shell::new();
     shell.build(&day(&shell, 1, &["a", "b"], &["1", "2"]));
-    // The same row again is no conflict, nor is a rebuilt partition, whose old keys are then forgotten.
-    shell.build(&day(&shell, 2, &["b", "c", "gone"], &["2", "3", "4"]));
-    shell.build(&day(&shell, 2, &["b", "c"], &["2", "changed"]));
-    shell.build(&day(&shell, 3, &["gone"], &["back"]));
-    shell.refuses(&day(&shell, 4, &["0", "b"], &["5", "other"]), 1, &["the key b", "dt=2"]);
-    assert_eq!(partitions(&shell), ["dt=1", "dt=2", "dt=3"]);
+    shell.refuses(&day(&shell, 2, &["0", "b"], &["5", "other"]), 1, &["the key b", "dt=1"]);
+    assert_eq!(partitions(&shell), ["dt=1"]);
+    shell.build(&day(&shell, 3, &["0"], &["6"]));
+}
 
-    // Nothing of the refused partition has entered, and b is still held by the first.
-    shell.build(&day(&shell, 5, &["0"], &["6"]));
-    shell.run("hfilegen registry keys --drop 3").ok();
-    shell.refuses(&day(&shell, 4, &["b"], &["other"]), 1, &["the key b", "dt=1"]);
-    shell.run("hfilegen registry keys --drop 1").ok();
-    shell.build(&day(&shell, 4, &["b"], &["other"]));
-    shell.build(&format!("{} --table another", day(&shell, 6, &["b"], &["in another table"])));
+#[test]
+fn a_rebuilt_partition_forgets_its_old_keys() {
+    let shell = Shell::new();
+    shell.build(&day(&shell, 1, &["c", "gone"], &["3", "4"]));
+    shell.build(&day(&shell, 1, &["c"], &["changed"]));
+    shell.build(&day(&shell, 2, &["gone"], &["back"]));
+    assert_eq!(partitions(&shell), ["dt=1", "dt=2"]);
+}
+
+#[test]
+fn a_row_that_two_partitions_have_holds_its_key_until_both_are_dropped() {
+    let shell = Shell::new();
+    shell.build(&day(&shell, 1, &["b"], &["2"]));
+    shell.build(&day(&shell, 2, &["b"], &["2"]));
+    let other = day(&shell, 3, &["b"], &["other"]);
+    for id in [2, 1] {
+        shell.refuses(&other, 1, &["the key b", &format!("dt={id}")]);
+        shell.run(&format!("hfilegen registry keys --drop {id}")).ok();
+    }
+    shell.build(&other);
+}
+
+#[test]
+fn each_table_has_keys_of_its_own() {
+    let shell = Shell::new();
+    shell.build(&day(&shell, 1, &["b"], &["1"]));
+    shell.build(&format!("{} --table another", day(&shell, 2, &["b"], &["in another table"])));
+}
+
+#[test]
+fn the_keys_of_every_region_are_registered() {
+    let shell = Shell::new();
+    let keys = ["0a", "5a", "9a", "fa"];
+    shell.build(&format!("{} --splits hex:4 --threads 3", day(&shell, 1, &keys, &["1"; 4])));
+    assert!(shell.run("hfilegen registry keys").ok().stdout.contains("4 keys"));
+    for key in keys {
+        shell.refuses(&day(&shell, 2, &[key], &["2"]), 1, &[&format!("the key {key}")]);
+    }
+}
+
+#[test]
+fn a_conflict_stops_a_join_which_can_be_run_again() {
+    let shell = Shell::new();
+    shell.build(&day(&shell, 1, &["a", "b"], &["1", "2"]));
+    let job = day(&shell, 2, &["b"], &["other"]).replace("--key-registry keys", "--tasks 2 --out joined");
+    shell.run(&format!("for task in $(hfilegen shard prepare {job}); do hfilegen shard work joined $task; done")).ok();
+    let join = "hfilegen shard join joined --key-registry keys";
+    shell.run(join).fails(1, &["the key b", "dt=1"]);
+    shell.run(&format!("test ! -e joined; hfilegen registry keys --drop 1; {join}; hfilegen verify joined")).ok();
+    assert_eq!(partitions(&shell), ["dt=2"]);
 }
 
 #[test]

@@ -48,25 +48,42 @@ fn any_number_of_tasks_gives_the_files_and_the_manifest_of_one_build() {
 
 const LEDGER: &str = r#""$FIXTURES/ledger" --rowkey "$KEY" --splits hex:4 --tasks 2"#;
 
-#[test]
-fn a_missing_mismatched_or_damaged_task_is_refused_and_can_be_done_again() {
+/// Prepares the ledger's two waves, and does so many of their four tasks.
+fn after_tasks(done: usize) -> (Shell, Vec<Vec<String>>) {
     let shell = Shell::new();
     let waves = prepare(&shell, LEDGER);
+    waves.concat()[..done].chunks(2).for_each(|tasks| work(&shell, tasks));
+    (shell, waves)
+}
+
+#[test]
+fn a_task_must_exist_and_wait_for_the_wave_before_it() {
+    let (shell, waves) = after_tasks(1);
     shell.run("hfilegen shard work out sort-2").fails(2, &["no such task"]);
-    work(&shell, &waves[0][..1]);
     shell.run("hfilegen shard work out merge-0").fails(1, &["sort-1 is not done"]);
     assert_eq!(prepare(&shell, LEDGER), [&waves[0][1..], &waves[1]]);
-    work(&shell, &waves[0]);
+}
 
-    shell.run("cp -r .out.shards sound; for run in .out.shards/runs/sort-1/*/[0-9]*; do echo changed | dd of=$run conv=notrunc; done").ok();
+#[test]
+fn a_damaged_run_is_found() {
+    let (shell, _) = after_tasks(2);
+    shell.run("for run in .out.shards/runs/sort-1/*/[0-9]*; do echo changed | dd of=$run conv=notrunc; done").ok();
     shell.run("hfilegen shard work out merge-0").fails(1, &["runs/sort-1/", "is damaged"]);
-    shell.run("rm -r .out.shards; mv sound .out.shards").ok();
+}
 
-    work(&shell, &waves[1][..1]);
+#[test]
+fn a_missing_or_mismatched_result_stops_the_join_until_its_task_is_done_again() {
+    let (shell, waves) = after_tasks(3);
     shell.run("hfilegen shard join out").fails(1, &["merge-1 is not done"]);
     shell.run("cd .out.shards; cp merge-0.json merge-1.json; hfilegen shard join ../out").fails(1, &["another task"]);
     shell.run("rm .out.shards/merge-1.json; test ! -e out").ok();
     work(&shell, &waves[1]);
+    shell.run("hfilegen shard join out; hfilegen verify out").ok();
+}
+
+#[test]
+fn a_joined_build_can_be_joined_and_prepared_again() {
+    let (shell, _) = after_tasks(4);
     shell.run("hfilegen shard join out; hfilegen shard join out; hfilegen verify out").ok();
     assert_eq!(prepare(&shell, LEDGER).len(), 0);
 }

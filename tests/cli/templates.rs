@@ -23,12 +23,20 @@ fn a_pad_never_cuts() {
     );
 }
 
-#[test]
-fn a_key_that_can_lose_part_of_an_unstored_column_needs_a_flag() {
+fn with_key_columns() -> Shell {
     let shell = Shell::new();
     let columns = [("n", ints([12])), ("s", texts(["2024-01-15 08:00:00"])), ("v", texts(["x"]))];
     shell.parquet("in/dt=2024-01-15/0", &columns);
-    let job = |key: &str, flags: &str| format!("in --time-zone UTC --rowkey '{key}' {flags}");
+    shell
+}
+
+fn job(key: &str, flags: &str) -> String {
+    format!("in --time-zone UTC --rowkey '{key}' {flags}")
+}
+
+#[test]
+fn a_key_that_can_lose_part_of_an_unstored_column_needs_a_flag() {
+    let shell = with_key_columns();
     let lossy = [
         ("substr(${s}, 1, 8)", "s"),
         ("substr(md5(${s}), 0, 16)_${n}", "s"),
@@ -49,6 +57,11 @@ fn a_key_that_can_lose_part_of_an_unstored_column_needs_a_flag() {
         assert_eq!(shell.build(&job(key, "--columns v --allow-lossy-key")).len(), 1, "{key}");
         assert_eq!(shell.build(&job(key, "--json-cell row")).len(), 1, "{key}");
     }
+}
+
+#[test]
+fn a_key_that_keeps_its_columns_whole_needs_no_flag() {
+    let shell = with_key_columns();
     let whole = [
         "substr(md5(${s}), 0, 16)_${s}_${n}",
         "upper(substr(sha1(${s}_${n}), 1, 24))",
@@ -61,7 +74,11 @@ fn a_key_that_can_lose_part_of_an_unstored_column_needs_a_flag() {
     for key in whole {
         assert_eq!(shell.build(&job(key, "--columns v")).len(), 1, "{key}");
     }
+}
 
+#[test]
+fn a_computed_cell_makes_up_for_a_lossy_key_only_if_it_keeps_the_column_whole() {
+    let shell = with_key_columns();
     let computed = |template: &str| shell.write("job.toml", format!("table.families.d.computed.c = '{template}'"));
     computed("abs(${n})");
     shell.refuses(&job("div(${n}, 10)", "--job job.toml"), 2, &["part of the column `n`"]);

@@ -19,25 +19,40 @@ fn build_batch(shell: &Shell, arguments: &str) -> Outcome {
     ))
 }
 
-#[test]
-fn a_date_gives_its_start_and_an_undated_export_its_age() {
+const DATED: &str = "'in/dt=${dt}' --var dt=2024-01-01";
+
+fn with_a_past_and_a_future_date() -> Shell {
     let shell = Shell::new();
     ["in/dt=2024-01-01/0", "in/dt=2024-01-01/1", "in/dt=2999-01-01/0"]
         .iter()
         .for_each(|name| shell.parquet(name, &[("id", ints([1]))]));
-    let dated = "'in/dt=${dt}' --var dt=2024-01-01";
-    assert_eq!(timestamp(&shell, dated), FIRST_DAY);
-    assert_eq!(timestamp(&shell, &format!("{dated} --time-zone America/New_York")), 1_704_085_200_000);
-    shell.refuses("'in/dt=${dt}' --var dt=2999-01-01 --rowkey '${id}'", 2, &["start of the job's date", "future"]);
+    shell
+}
 
+#[test]
+fn a_date_gives_its_start() {
+    let shell = with_a_past_and_a_future_date();
+    assert_eq!(timestamp(&shell, DATED), FIRST_DAY);
+    assert_eq!(timestamp(&shell, &format!("{DATED} --time-zone America/New_York")), 1_704_085_200_000);
+    shell.refuses("'in/dt=${dt}' --var dt=2999-01-01 --rowkey '${id}'", 2, &["start of the job's date", "future"]);
+}
+
+#[test]
+fn an_undated_export_gives_its_age_and_never_the_future() {
+    let shell = with_a_past_and_a_future_date();
     shell.run("touch -d @1600000000 in/dt=2024*/1; touch -d '+1 day' in/dt=2999*/0").ok();
     assert_eq!(timestamp(&shell, "in/dt=2024-01-01"), 1_600_000_000_000);
-    for arguments in ["in/dt=2999-01-01", &format!("{dated} --timestamp now")] {
+    for arguments in ["in/dt=2999-01-01", &format!("{DATED} --timestamp now")] {
         let (before, found) = (now(), timestamp(&shell, arguments));
         assert!((before..=now()).contains(&found), "{arguments}");
     }
+}
+
+#[test]
+fn a_ttl_leaves_no_default_timestamp() {
+    let shell = with_a_past_and_a_future_date();
     shell.write("job.toml", "table.families.d.ttl = 999999999");
-    shell.refuses(&format!("{dated} --job job.toml --rowkey '${{id}}'"), 2, &["has a TTL", "`now`"]);
+    shell.refuses(&format!("{DATED} --job job.toml --rowkey '${{id}}'"), 2, &["has a TTL", "`now`"]);
 }
 
 #[test]

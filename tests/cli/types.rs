@@ -61,8 +61,7 @@ fn an_ancient_date_of_unknown_calendar_is_not_guessed() {
     assert_eq!(shell.build("in --rowkey '${day}' --calendar proleptic"), ["0000-12-30 d:day=0000-12-30"]);
 }
 
-#[test]
-fn types_that_widened_give_one_form_from_every_file() {
+fn with_widened_types() -> Shell {
     let shell = Shell::new();
     let decimal = |value, precision, scale| {
         array(Decimal128Array::from(vec![value]).with_precision_and_scale(precision, scale).unwrap())
@@ -76,6 +75,12 @@ fn types_that_widened_give_one_form_from_every_file() {
         ],
     );
     shell.parquet("in/1", &[("N", ints([2])), ("f", array(Float64Array::from(vec![0.1]))), ("M", decimal(1505, 5, 3))]);
+    shell
+}
+
+#[test]
+fn types_that_widened_give_one_form_from_every_file() {
+    let shell = with_widened_types();
     let wide = r"\x00\x00\x00\x00\x00\x00\x00";
     let expected = [
         "1 d:f=0.5",
@@ -88,7 +93,11 @@ fn types_that_widened_give_one_form_from_every_file() {
     assert_eq!(shell.build("in --rowkey '${n}' --binary n"), expected);
     assert_eq!(shell.build("in/0 --rowkey '${n}' --binary n --type n=bigint --type 'm=decimal(18,3)'"), expected[..3]);
     shell.refuses("in --rowkey '${n}' --type n=int", 2, &["int does not hold"]);
+}
 
+#[test]
+fn a_column_that_changed_its_kind_or_is_missing_from_a_file_is_refused() {
+    let shell = with_widened_types();
     shell.parquet("in/2", &[("n", ints([3])), ("m", texts(["x"]))]);
     shell.refuses("in --rowkey '${n}' --exclude f", 2, &["`m` is decimal(7,3) in", "string in", "in/2"]);
     shell.refuses("in --rowkey '${n}' --exclude m", 2, &["`f` is in", "not in", "--allow-missing-columns"]);

@@ -56,12 +56,19 @@ fn a_flipped_byte_a_removed_or_added_file_and_a_changed_source_are_found() {
         shell.run(&format!("FILE={}; {damage}", first_file(&shell.manifest("out")))).ok();
         shell.run("hfilegen verify out").fails(1, &[words]);
     }
+}
+
+#[test]
+fn wrong_counts_in_the_manifest_are_found() {
     let shell = built();
     let mut manifest = shell.manifest("out");
     manifest["tables"][0]["rows"]["written"] = 3001.into();
     shell.forge("out/manifest.json", manifest);
     shell.run("hfilegen verify out").fails(1, &["counts or totals"]);
-    // With its size and time kept, so that only the rows can tell.
+}
+
+#[test]
+fn a_source_that_changed_and_kept_its_size_and_time_is_found_by_its_rows() {
     let shell = built();
     shell.run("cp -p in/0 kept; LC_ALL=C sed -i s/v2345/w2345/ in/0; touch -r kept in/0").ok();
     assert!(shell.run("hfilegen verify out").fails(1, &["differences"]).stdout.contains("2345: different in d:v"));

@@ -21,22 +21,20 @@ fn parquet_becomes_a_new_table_and_its_index_and_a_second_load_does_nothing() {
     assert_eq!([&again["files_loaded"], &again["files_already_loaded"], &again["same"]], [0, 4, 2000]);
 }
 
+/// Makes a table of three regions, with settings that are not the defaults. Gives the flags of a job for it.
+fn live_table(name: &str) -> String {
+    let family = "d,COMPRESSION=snappy,DATA_BLOCK_ENCODING=DIFF,BLOOMFILTER=ROWCOL,TTL=86400";
+    CLUSTER.ask(&["create", name, "HexStringSplit:3", family]);
+    format!(r#""$FIXTURES/ledger" --rowkey "$KEY" --table {name}"#)
+}
+
 #[test]
 fn a_build_takes_its_regions_and_settings_from_the_live_table() {
-    let shell = CLUSTER.shell();
-    CLUSTER.ask(&[
-        "create",
-        "live",
-        "HexStringSplit:3",
-        "d,COMPRESSION=snappy,DATA_BLOCK_ENCODING=DIFF,BLOOMFILTER=ROWCOL,TTL=86400",
-    ]);
-    let site = std::fs::read_to_string(format!("{}/hbase-site.xml", CLUSTER.conf)).unwrap();
-    let setting = |name: &str| site.split_once(&format!("{name}</name><value>")).unwrap().1.split_once('<').unwrap().0;
-    let source = r#""$FIXTURES/ledger" --rowkey "$KEY" --table live"#;
+    let (shell, source) = (CLUSTER.shell(), live_table("live"));
     for cluster in [
         "$CONF".into(),
-        format!("zk://127.0.0.1:{}/hbase", setting("clientPort")),
-        format!("hbase://{}", setting("hbase.masters")),
+        format!("zk://127.0.0.1:{}/hbase", CLUSTER.setting("hbase.zookeeper.property.clientPort")),
+        format!("hbase://{}", CLUSTER.setting("hbase.masters")),
     ] {
         shell.build(&format!("{source} --cluster {cluster} --timestamp now"));
         let files = shell.run("hfilegen inspect out --json").ok().json()["files"].clone();
@@ -47,10 +45,20 @@ fn a_build_takes_its_regions_and_settings_from_the_live_table() {
         );
         assert_eq!(files.as_array().unwrap().len(), 3);
     }
+}
+
+#[test]
+fn a_family_that_the_live_table_lacks_or_cells_past_its_ttl_are_refused() {
+    let (shell, source) = (CLUSTER.shell(), live_table("live_ttl"));
     shell.refuses(&format!("{source} --cluster $CONF --family dd"), 2, &["no family `dd`"]);
     shell.refuses(&format!("{source} --cluster $CONF --timestamp $TIME"), 2, &["TTL"]);
     shell.build(&format!("{source} --timestamp $TIME"));
     shell.run(LOAD).fails(1, &["older than the TTL"]);
+}
+
+#[test]
+fn a_config_that_names_no_cluster_is_refused() {
+    let (shell, source) = (Shell::new(), r#""$FIXTURES/ledger" --rowkey "$KEY""#);
 
     shell.write("bare/hbase-site.xml", "<configuration/>");
     shell.refuses(&format!("{source} --cluster bare"), 2, &["hbase.zookeeper.quorum"]);
@@ -103,18 +111,34 @@ fn a_conflicting_row_stops_a_load_and_a_put_with_the_table_untouched() {
         assert!(!failed.stderr.contains("other\n") && !failed.stdout.contains("\"old\""));
         assert_eq!((CLUSTER.ask(&["scan", "conflict"]), values("conflict_i").len()), (before.clone(), 0));
     }
-    CLUSTER.ask(&["delete-cells", "conflict", "b", "7", "d", "note"]);
-    CLUSTER.ask(&["put", "conflict", "b", "d", "v", "100", "2"]);
-    CLUSTER.ask(&["put", "conflict_i", "3", "d", "rowkey", "5", "someone else's"]);
-    shell.run(LOAD).fails(1, &["conflict_i", "first keys: 3"]);
-    CLUSTER.ask(&["put", "conflict_i", "3", "d", "rowkey", "7", "c"]);
+}
 
-    shell.run(&check).ok();
-    assert_eq!(values("conflict").len(), 2);
-    let staged = shell.run("hfilegen load out --cluster $CONF --staging $HOME_URL/conflict --json").ok();
-    assert!(of_table(&staged.json(), "conflict")["same"] == 2 && !staged.stderr.contains("error"));
-    assert_eq!(values("conflict"), ["a 1", "b 2", "c 3"]);
-    assert!(CLUSTER.ask(&["list", "/user/alice/conflict"]).iter().all(|entry| !entry.contains("/d/")));
+/// As [`with_a_conflict`], after the application has given b the source's values.
+fn with_equal_rows(name: &str) -> Shell {
+    let shell = with_a_conflict(name);
+    CLUSTER.ask(&["delete-cells", name, "b", "7", "d", "note"]);
+    CLUSTER.ask(&["put", name, "b", "d", "v", "100", "2"]);
+    shell
+}
+
+#[test]
+fn another_rows_entry_in_a_unique_index_stops_a_load() {
+    let shell = with_equal_rows("entry_taken");
+    CLUSTER.ask(&["put", "entry_taken_i", "3", "d", "rowkey", "5", "someone else's"]);
+    shell.run(LOAD).fails(1, &["entry_taken_i", "first keys: 3"]);
+}
+
+#[test]
+fn equal_rows_pass_the_printed_check_and_an_uploaded_build_is_then_loaded() {
+    let shell = with_equal_rows("equal_rows");
+    CLUSTER.ask(&["put", "equal_rows_i", "3", "d", "rowkey", "7", "c"]);
+    let printed = shell.run("hfilegen upload out $HOME_URL/equal_rows").ok().lines();
+    shell.run(&format!("HBASE_CONF_DIR=$CONF; {}", printed[1])).ok();
+    assert_eq!(values("equal_rows").len(), 2);
+    let staged = shell.run("hfilegen load out --cluster $CONF --staging $HOME_URL/equal_rows --json").ok();
+    assert!(of_table(&staged.json(), "equal_rows")["same"] == 2 && !staged.stderr.contains("error"));
+    assert_eq!(values("equal_rows"), ["a 1", "b 2", "c 3"]);
+    assert!(CLUSTER.ask(&["list", "/user/alice/equal_rows"]).iter().all(|entry| !entry.contains("/d/")));
 }
 
 #[test]
@@ -170,21 +194,34 @@ fn a_build_on_hdfs_loads_from_where_it_is_and_stays_whole() {
     assert_loaded(&shell, &CLUSTER, "in_place");
 }
 
-#[test]
-fn two_clusters_with_different_regions_get_the_same_cells_and_get_compares_them() {
-    let shell = CLUSTER.shell().with("STANDBY", &STANDBY.conf);
-    // Bound and never listening: a cluster that is down.
+/// The address of a cluster that is down, for as long as the socket lives: it is bound and never listens.
+fn cluster_that_is_down() -> (tokio::net::TcpSocket, String) {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let down = format!("zk://{}", socket.local_addr().unwrap());
-    write_ledger_job(&shell, &fixture("ledger"), "twice", 4);
+    let address = format!("zk://{}", socket.local_addr().unwrap());
+    (socket, address)
+}
+
+/// The flags of the job that [`on_two_clusters`] writes, with this as its second cluster.
+fn job(backup: &str) -> String {
+    format!("--job job.toml --var primary=$CONF --var backup={backup}")
+}
+
+fn on_two_clusters(table: &str) -> Shell {
+    let shell = CLUSTER.shell().with("STANDBY", &STANDBY.conf);
+    write_ledger_job(&shell, &fixture("ledger"), table, 4);
     let clusters = format!(
         "[clusters.primary]\nconf = '${{primary}}'\nstaging = '{}/user/alice/bulk'\n\
         [clusters.backup]\nconf = '${{backup}}'\nstaging = '{}/user/alice/bulk'",
         CLUSTER.hdfs, STANDBY.hdfs
     );
     shell.write("job.toml", format!("{}\n[table.families.d]\nbinary = ['amount']\n{clusters}", shell.read("job.toml")));
-    let job = |backup: &str| format!("--job job.toml --var primary=$CONF --var backup={backup}");
+    shell
+}
+
+#[test]
+fn two_clusters_with_different_regions_get_the_same_cells_though_one_was_down() {
+    let (shell, (_socket, down)) = (on_two_clusters("twice"), cluster_that_is_down());
     STANDBY.ask(&["create", "twice", "DecimalStringSplit:5", "d"]);
 
     shell.run(&format!("hfilegen build {} --out out", job(&down))).ok();
@@ -203,7 +240,12 @@ fn two_clusters_with_different_regions_get_the_same_cells_and_get_compares_them(
     {
         assert_loaded(&shell, cluster, table);
     }
+}
 
+#[test]
+fn get_finds_a_row_by_its_values_an_index_or_a_range() {
+    let shell = on_two_clusters("gotten");
+    shell.run(&format!("hfilegen build {0} --out out; hfilegen load out {0} --create-table", job("$STANDBY"))).ok();
     let cells = shell.build(r#""$FIXTURES/ledger" --rowkey "$KEY""#);
     let value = |name: &str| cells.iter().find_map(|cell| cell.split_once(&format!(" d:{name}="))).unwrap();
     let (key, values) = (
@@ -214,7 +256,7 @@ fn two_clusters_with_different_regions_get_the_same_cells_and_get_compares_them(
     let found = get("$STANDBY", &values).ok().stdout;
     assert!(found.starts_with(key) && found.contains(&format!("d:amount          {}\n", value("amount").1)), "{found}");
     assert_eq!(
-        get("$STANDBY", &format!("--index twice_by_order business_order={}", value("business_order").1)).ok().stdout,
+        get("$STANDBY", &format!("--index gotten_by_order business_order={}", value("business_order").1)).ok().stdout,
         found
     );
     assert_eq!(
@@ -224,9 +266,20 @@ fn two_clusters_with_different_regions_get_the_same_cells_and_get_compares_them(
             .len(),
         7
     );
+}
+
+#[test]
+fn get_tells_an_absent_row_from_a_silent_cluster_and_from_clusters_that_differ() {
+    let (shell, (_socket, down)) = (on_two_clusters("compared"), cluster_that_is_down());
+    let key = "k";
+    for cluster in [&*CLUSTER, &*STANDBY] {
+        cluster.ask(&["create", "compared", "", "d"]);
+        cluster.ask(&["put", "compared", key, "d", "currency", "5", "CNY"]);
+    }
+    let get = |backup: &str, what: &str| shell.run(&format!("hfilegen get {} {what}", job(backup)));
     get("$STANDBY", "--key nothing").fails(4, &["absent from every cluster"]);
     get(&down, "--key nothing").fails(3, &["not every cluster answered"]);
-    STANDBY.ask(&["put", "twice", key, "d", "currency", &i64::MAX.to_string(), "XXX"]);
+    STANDBY.ask(&["put", "compared", key, "d", "currency", &i64::MAX.to_string(), "XXX"]);
     get("$STANDBY", &format!("--key {key}")).fails(1, &["the clusters differ", "d:currency"]);
 }
 

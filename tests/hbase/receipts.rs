@@ -12,7 +12,7 @@ fn next_command(days: &Days, status: &str) -> String {
 }
 
 #[test]
-fn status_is_green_only_for_the_job_and_the_export_that_were_proven() {
+fn a_trial_on_some_rows_is_another_job_and_status_leads_to_the_whole_one() {
     let days = Days::new(&CLUSTER, "trial");
     days.export(1, &["a USD", "b EUR"]);
     days.on(1, &format!("{RUN} --where \"v = 'USD'\"")).ok();
@@ -22,7 +22,18 @@ fn status_is_green_only_for_the_job_and_the_export_that_were_proven() {
     days.shell.run(&next_command(&days, STATUS)).ok();
     assert_eq!(days.rows(), ["a USD", "b EUR"]);
     assert!(days.status("")[0]["verified_at"][0].as_str().is_some_and(|time| time.ends_with('Z')));
+}
 
+fn verified_day(table: &str) -> Days<'static> {
+    let days = Days::new(&CLUSTER, table);
+    days.export(1, &["a USD", "b EUR"]);
+    days.on(1, RUN).ok();
+    days
+}
+
+#[test]
+fn status_is_green_only_for_the_job_and_the_export_that_were_proven() {
+    let days = verified_day("proven");
     for other in ["--rowkey 'x${id}'", "--exclude v", "'other/dt=${dt}'", "--on-null delete", "--time-zone UTC"] {
         assert_eq!(days.stages(other), ["other_job"], "{other}");
     }
@@ -30,8 +41,12 @@ fn status_is_green_only_for_the_job_and_the_export_that_were_proven() {
     days.shell.run(&format!("{STATUS} never-run")).fails(1, &["no receipt"]);
     days.export(1, &["a USD"]);
     assert_eq!(days.stages(""), ["outdated"]);
+}
 
-    // With the export gone, the receipt is all there is to compare with.
+#[test]
+fn with_the_export_gone_a_job_is_still_compared_with_its_receipt() {
+    let days = verified_day("export_gone");
+    days.export(1, &["a USD"]);
     days.shell.run(&format!("rm -r in; {STATUS}")).ok();
     days.write_job("", true);
     assert_eq!(days.stages(""), ["other_job"]);

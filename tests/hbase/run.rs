@@ -45,13 +45,19 @@ fn each(result: &Value, pointer: &str) -> Value {
     result["batches"].as_array().unwrap().iter().map(|batch| batch.pointer(pointer).cloned()).collect()
 }
 
-#[test]
-fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
-    let shell = job("backfill", 2, BY_PATH);
+/// Of days 1 to 6, the third is on one of two clusters, the sixth is only sampled, and the fifth is not exported.
+fn half_done(table: &str) -> Shell {
+    let shell = job(table, 2, BY_PATH);
     export(&shell, [1, 2, 3, 4, 6]);
-    shell.write("job.work/backfill/notes", "mine");
+    shell.write(&format!("job.work/{table}/notes"), "mine");
     shell.run(&format!("{RUN} --var dt=20240103 --cluster primary")).ok();
     shell.run(&format!("{RUN} --var dt=20240106 --sample 2")).ok();
+    shell
+}
+
+#[test]
+fn status_shows_what_each_date_lacks_and_the_command_for_the_first_gap() {
+    let shell = half_done("gaps");
     let shown = shell.run("hfilegen status --job job.toml --from 20240101 --to 20240106").fails(1, &["6 dates"]);
     let words: Vec<String> = shown
         .lines()
@@ -59,7 +65,7 @@ fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
         .map(|line| line.split_whitespace().filter(|word| !word.ends_with('Z')).collect::<Vec<_>>().join(" "))
         .collect();
     let expected = [
-        "backfill rows primary standby checked",
+        "gaps rows primary standby checked",
         "2024-01-01..2024-01-02 missing missing",
         "2024-01-03 3 verified pending --create-table",
         "2024-01-04..2024-01-05 missing missing",
@@ -67,7 +73,12 @@ fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
     ];
     assert_eq!(words[..5], expected);
     assert!(words[5].ends_with("--from 20240101 --to 20240102"), "{}", words[5]);
-    shell.run("test -e job.work/backfill/2024-01-03.work/build/manifest.json").ok();
+    shell.run("test -e job.work/gaps/2024-01-03.work/build/manifest.json").ok();
+}
+
+#[test]
+fn a_backfill_batches_the_dates_that_are_left_and_status_leads_to_its_end() {
+    let shell = half_done("backfill");
 
     let backfill = format!("{RUN} --from 20240101 --to 20240106 --batch-days 3");
     let stopped = shell.run(&backfill).fails(2, &["dt=20240105", "no such file"]).json();
@@ -78,15 +89,24 @@ fn a_backfill_loads_in_batches_and_status_knows_what_is_left() {
         let status = shell.run("hfilegen status --work job.work --json").json();
         shell.run(status["tables"][0]["next_command"].as_str().unwrap()).ok();
     }
-    shell.run(&format!("rm -r in/dt=20240101; {backfill}")).ok();
-    shell
-        .run(&format!("mv in other; {RUN} --var dt=20240103 'other/dt=${{dt}}'"))
-        .fails(2, &["the job (its path) has changed"]);
     assert_eq!(each(&shell.run(&backfill).ok().json(), "/was_done"), json!(vec![true; 4]));
     shell.run("hfilegen status --job job.toml").ok();
     assert_eq!((rows_in("backfill"), STANDBY.ask(&["scan", "backfill"])), (21, CLUSTER.ask(&["scan", "backfill"])));
     assert!(shell.list("job.work/backfill").iter().all(|name| name.ends_with(".json") || name == "notes"));
     assert_eq!(shell.read("job.work/backfill/notes"), "mine");
+}
+
+#[test]
+fn dates_stay_done_once_their_export_is_dropped_but_not_for_another_path() {
+    let shell = job("export_dropped", 1, BY_PATH);
+    export(&shell, 1..=3);
+    let backfill = format!("{RUN} --from 20240101 --to 20240103 --batch-days 2");
+    shell.run(&format!("{backfill}; rm -r in/dt=20240101; {backfill}")).ok();
+    shell
+        .run(&format!("mv in other; {RUN} --var dt=20240103 'other/dt=${{dt}}'"))
+        .fails(2, &["the job (its path) has changed"]);
+    assert_eq!(each(&shell.run(&backfill).ok().json(), "/was_done"), json!([true, true]));
+    shell.run("hfilegen status --job job.toml").ok();
 }
 
 #[test]
@@ -124,15 +144,30 @@ fn dates_that_a_predicate_picks_go_into_one_load_only_if_they_stay_apart() {
     assert_eq!((rows_in("picked"), CLUSTER.ask(&["regions", "picked"])), (5, vec!["\t1".into(), "80000000\t1".into()]));
 }
 
+/// With an index, and the command that runs its day.
+fn indexed_job(table: &str) -> (Shell, String) {
+    let shell = job(table, 1, BY_PATH);
+    shell.write(
+        "job.toml",
+        format!("{}\n[[index]]\nname = '{table}_by_id'\nrowkey = '${{id}}'", shell.read("job.toml")),
+    );
+    (shell, format!("{RUN} --var dt=20240101"))
+}
+
 #[test]
-fn a_change_starts_unloaded_work_anew_and_stops_loaded_work() {
-    let shell = job("changed", 1, BY_PATH);
-    let run = format!("{RUN} --var dt=20240101");
-    shell.run(r#"printf "\n[[index]]\nname = 'changed_by_id'\nrowkey = '\${id}'" >>job.toml"#).ok();
+fn a_changed_export_starts_unloaded_work_anew() {
+    let (shell, run) = indexed_job("started_anew");
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2, 2])), ("v", ints([1, 2, 3]))]);
     shell.run(&run).fails(1, &["two different rows"]);
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2])), ("v", ints([1, 2]))]);
     assert!(shell.run(&run).ok().stderr.contains("the export (its files"));
+}
+
+#[test]
+fn a_change_stops_loaded_work_until_it_is_run_again_with_a_rule_for_conflicts() {
+    let (shell, run) = indexed_job("changed");
+    shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2])), ("v", ints([1, 2]))]);
+    shell.run(&run).ok();
 
     shell.run(&format!("{run} --exclude v")).fails(2, &["the job (its columns) has changed", "--again"]);
     shell.parquet("in/dt=20240101/0", &[("id", ints([1, 2, 3])), ("v", ints([1, 7, 3]))]);
@@ -148,7 +183,7 @@ fn a_change_starts_unloaded_work_anew_and_stops_loaded_work() {
 }
 
 #[test]
-fn a_difference_keeps_the_build_and_fails_until_it_is_mended() {
+fn a_difference_keeps_the_build_and_fails_until_it_is_repaired() {
     let shell = job("differs", 1, BY_PATH);
     export(&shell, [9]);
     let run = format!("{RUN} --var dt=20240109");
@@ -165,8 +200,8 @@ fn a_difference_keeps_the_build_and_fails_until_it_is_mended() {
 }
 
 #[test]
-fn what_can_fail_early_does_and_a_cluster_that_is_down_holds_nobody_back() {
-    let shell = job("early", 1, BY_PATH);
+fn what_a_cluster_would_refuse_fails_before_a_row_is_read() {
+    let shell = job("refused_early", 1, BY_PATH);
     export(&shell, [1]);
     let run = "hfilegen run --job job.toml --var dt=20240101";
     let cases: [(_, _, &[&str]); 3] = [
@@ -177,7 +212,13 @@ fn what_can_fail_early_does_and_a_cluster_that_is_down_holds_nobody_back() {
     for (flags, code, words) in cases {
         assert!(!shell.run(&format!("{run} {flags}")).fails(code, words).stderr.contains("reading"));
     }
+}
 
+#[test]
+fn a_cluster_that_is_down_holds_nobody_back_and_is_waited_for_until_it_is_dropped() {
+    let shell = job("early", 1, BY_PATH);
+    export(&shell, [1]);
+    let run = "hfilegen run --job job.toml --var dt=20240101";
     // It accepts and never answers.
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     shell
@@ -203,18 +244,28 @@ fn start_until(shell: &Shell, line: &str, words: &str) -> Child {
     run
 }
 
-#[test]
-fn a_load_waits_for_crowded_regions_and_meanwhile_holds_its_date() {
-    let shell = job("crowded", 1, BY_PATH);
+/// Of three days, the last finds too many files in its regions. Also gives the command that runs them.
+fn crowded(table: &str) -> (Shell, String) {
+    let shell = job(table, 1, BY_PATH);
     export(&shell, [21, 22, 23]);
     let run = format!("{RUN} --max-files 2 --from 20240121 --to 20240123");
     shell.run(&format!("{run} --max-wait 1s")).fails(3, &["2 files or more", "--max-files"]);
-    assert_eq!(rows_in("crowded"), 21 + 22);
+    assert_eq!(rows_in(table), 21 + 22);
+    (shell, run)
+}
 
+#[test]
+fn a_run_that_waits_for_crowded_regions_holds_its_date_until_a_signal() {
+    let (shell, run) = crowded("crowded_held");
     let waiting = start_until(&shell, &run, "waiting for a compaction");
     shell.run(&format!("{RUN} --var dt=20240123")).fails(3, &["another run has it"]);
     shell.run(&format!("kill {}", waiting.id())).ok();
     Outcome::from(waiting.wait_with_output().unwrap()).fails(3, &["stopped by a signal"]);
+}
+
+#[test]
+fn a_load_goes_on_after_a_compaction_with_the_build_that_it_had() {
+    let (shell, run) = crowded("crowded");
 
     let key = &shell.run("hfilegen key --job job.toml id=2300").ok().lines()[0];
     CLUSTER.ask(&["put", "crowded", key, "d", "id", "5", "old"]);
@@ -237,8 +288,9 @@ fn a_build_that_was_killed_late_keeps_its_sort_and_its_files() {
     let metrics = shell.read("run.prom");
     let written =
         metrics.lines().find_map(|line| line.strip_prefix(r#"hfilegen_stage_rows{name="run",stage="writing"} "#));
+    // Three of ten regions at most were left.
     assert!(
-        !metrics.contains("reading\"} 60000") && written.is_some_and(|rows| rows.parse::<u32>().unwrap() <= 9000),
+        !metrics.contains("reading\"} 60000") && written.is_some_and(|rows| rows.parse::<u32>().unwrap() < 10_000),
         "{metrics}"
     );
     assert_eq!(rows_in("late"), 30_000);
@@ -254,10 +306,10 @@ fn a_run_stops_before_it_builds_if_the_spill_will_not_fit() {
 }
 
 #[test]
-fn a_full_disk_or_a_damaged_build_is_got_over_and_each_value_of_a_variable_counts_apart() {
-    let shell = job("mended", 1, "path = '${site}/dt=${dt}'");
+fn a_full_disk_and_then_a_damaged_build_are_got_over() {
+    let shell = job("mended", 1, BY_PATH);
     shell.parquet("in/dt=20240101/0", &[("id", ints(0..5000))]);
-    let run = format!("{RUN} --var dt=20240101 --var site=in");
+    let run = format!("{RUN} --var dt=20240101");
     shell.run(&format!("mkdir small large; ulimit -f 64; {run} --tmp-dir small")).fails(3, &["small/hfilegen-"]);
     let slowly = format!("{run} --tmp-dir large --max-bandwidth 16KiB");
     let mut uploading = start_until(&shell, &format!("{slowly} --no-lock"), "checking primary");
@@ -268,10 +320,17 @@ fn a_full_disk_or_a_damaged_build_is_got_over_and_each_value_of_a_variable_count
         )
         .ok();
     shell.run(&run).fails(3, &["the build was dropped"]);
-    shell.run(&format!("{run}; rmdir small large; hfilegen status --job job.toml --var site=in")).ok();
+    shell.run(&format!("{run}; rmdir small large; hfilegen status --job job.toml")).ok();
+    assert_eq!(rows_in("mended"), 5000);
+}
+
+#[test]
+fn each_value_of_a_variable_counts_apart() {
+    let shell = job("by_site", 1, "path = '${site}/dt=${dt}'");
+    export(&shell, [1]);
+    shell.run(&format!("{RUN} --var dt=20240101 --var site=in; hfilegen status --job job.toml --var site=in")).ok();
     shell.run("hfilegen status --job job.toml --var site=other").fails(1, &["no receipt", "site=other"]);
     shell.run("hfilegen status --job job.toml --var dt=20240102").fails(1, &["from 2024-01-02"]);
-    assert_eq!(rows_in("mended"), 5000);
 }
 
 #[test]
@@ -288,6 +347,39 @@ fn a_build_that_tasks_made_on_hdfs_is_loaded_only_for_its_own_dates() {
     shell.run(&format!("{RUN} --var dt=20240103 --build {out}")).fails(2, &["other dates"]);
     shell.run(&format!("{RUN} {dates} --build {out} --remove-build")).ok();
     assert_eq!((rows_in("given"), CLUSTER.ask(&["list", "/user/alice/given-builds"]).len()), (3, 0));
+}
+
+#[test]
+fn a_run_says_whether_it_loaded() {
+    let shell = job("told", 1, BY_PATH);
+    export(&shell, [9]);
+    let run = "hfilegen run --job job.toml --create-table --var dt=20240109";
+    assert_eq!(
+        each(&shell.run(&format!("{run} --sample 1 --json")).ok().json(), "/clusters/0/files_loaded"),
+        json!([2])
+    );
+    assert!(shell.run(run).ok().stdout.contains("primary: verified; an earlier run loaded it\n"));
+    assert!(shell.run(&format!("{run} --again")).ok().stdout.contains("primary: verified; no file had to be loaded\n"));
+}
+
+#[test]
+#[cfg(feature = "registry")]
+fn the_key_registry_stops_a_run_before_it_loads() {
+    let shell = job("registered", 1, BY_PATH);
+    for (day, value) in [(1, 1), (2, 2)] {
+        shell.parquet(&format!("in/dt=2024010{day}/0"), &[("id", ints([7])), ("v", ints([value]))]);
+    }
+    let (run, keys) = (format!("{RUN} --var dt=20240102"), "--key-registry keys");
+    shell.run(&format!("hfilegen build --job job.toml --offline --var dt=20240101 {keys} --out first")).ok();
+    shell.run(&format!("{run} {keys}")).fails(1, &["partition 1 of the key registry", "dt=20240101"]);
+    shell.run("hfilegen build --job job.toml --offline --var dt=20240102 --out second").ok();
+    shell.run(&format!("{run} {keys} --build second")).fails(1, &["partition 1 of the key registry"]);
+    assert!(shell.run("hfilegen status --job job.toml").fails(1, &[]).stdout.contains("pending"));
+
+    shell.run(&format!("hfilegen registry keys --drop 1; {run} {keys}")).ok();
+    let partitions = shell.run("hfilegen registry keys").ok().lines();
+    assert!(partitions.len() == 1 && partitions[0].ends_with("dt=20240102"), "{partitions:?}");
+    assert_eq!(rows_in("registered"), 1);
 }
 
 #[test]

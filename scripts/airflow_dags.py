@@ -3,7 +3,7 @@
 Put `hfilegen` on the workers' PATH, and set these Airflow variables:
 
     hfilegen_job         the job file, whose path or `where` has one variable for the date
-    hfilegen_work        a work folder that every try finds again: on a shared disk, or on the one worker of a queue
+    hfilegen_work        a work directory that every try finds again: on a shared disk, or on a queue's one worker
     hfilegen_job_flags   optional: flags as `hfilegen build` takes them, such as --var, quoted as in a shell
     hfilegen_run_flags   optional: flags that only `hfilegen run` takes, such as --staging
 """
@@ -17,7 +17,7 @@ from typing import Any
 from airflow.sdk import CronDataIntervalTimetable, Param, Variable, dag, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
-# As the export's folders spell a date.
+# As the export's directories spell a date.
 DATE_FORMAT = "%Y-%m-%d"
 RETRIES = {
     "retries": 10,

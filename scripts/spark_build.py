@@ -72,7 +72,7 @@ def build(args: argparse.Namespace) -> Result:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--out", required=True, help="a new folder on HDFS")
+    parser.add_argument("--out", required=True, help="a new directory on HDFS")
     parser.add_argument("--tasks", type=int, required=True, help="in each wave")
     parser.add_argument("--memory", default="1GiB", help="for each task, out of spark.executor.memoryOverhead")
     parser.add_argument("--binary", default=shutil.which("hfilegen"), help="the hfilegen to ship")

@@ -55,7 +55,8 @@ fn explain(error: HdfsError) -> io::Error {
         // The library raises this for encrypted files alone.
         HdfsError::UnsupportedFeature(_) => io::Error::new(
             ErrorKind::Unsupported,
-            "it is in an HDFS encryption zone, where hfilegen cannot read or write. Choose a directory outside the zone",
+            "it is in an HDFS encryption zone, where hfilegen cannot read or write. \
+            Choose a directory outside the zone",
         ),
         HdfsError::IOError(cause) => {
             io::Error::other(format!("HDFS is not reachable ({cause}). Check the address, and that it is up"))

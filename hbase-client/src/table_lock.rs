@@ -25,7 +25,8 @@ impl Cluster<'_> {
 
     /// Waits for as long as another load has the table.
     fn lock_table(&self, table: &TableName) -> Result<TableLock<'_>> {
-        let problem = "loads lock their tables in ZooKeeper, and none is named. If nothing else loads this table now, use --no-lock";
+        let problem = "loads lock their tables in ZooKeeper, and none is named. \
+            If nothing else loads this table now, use --no-lock";
         let zookeeper = self.zookeeper.as_ref().ok_or_else(|| Error::setting(&self.name, problem))?;
         // Outside HBase's own node, which a secure cluster closes to clients.
         let (dir, (namespace, name)) = (format!("/hfilegen{}", zookeeper.key.parent), table.parts());

@@ -55,7 +55,8 @@ impl InitFlags {
 
 #[derive(Args)]
 pub struct SplitsFlags {
-    /// hex:N, decimal:N, uniform:N, or sample:N for the keys of a job; without :N, give a size below [default: the job's]
+    /// hex:N, decimal:N, uniform:N, or sample:N for the keys of a job; without :N, give a size below
+    /// [default: the job's]
     #[arg(value_name = "SPLITS")]
     kind: Option<String>,
     /// The number of region servers, for (servers - 1) x CPUs regions

@@ -18,9 +18,8 @@ use super::report::Report;
 const ABSENT: u8 = 4;
 
 #[derive(Args)]
-#[command(
-    after_help = "Exit codes: 0 found; 1 the clusters differ; 2 the command is at fault; 3 a cluster did not answer; 4 absent from all."
-)]
+#[command(after_help = "Exit codes: 0 found; 1 the clusters differ; 2 the command is at fault; \
+        3 a cluster did not answer; 4 absent from all.")]
 pub struct GetFlags {
     #[command(flatten)]
     values: KeyValues,

@@ -139,7 +139,8 @@ struct TableFlags {
     /// Store each row as one JSON cell with this qualifier
     #[arg(long, value_name = "QUALIFIER")]
     json_cell: Option<String>,
-    /// The cells' time: now, milliseconds, 2024-01-15T08:00:00Z or '${column}' [default: the start of the job's date, or else the export's age]
+    /// The cells' time: now, milliseconds, 2024-01-15T08:00:00Z or '${column}'
+    /// [default: the start of the job's date, or else the export's age]
     #[arg(long, allow_hyphen_values = true)]
     timestamp: Option<Text>,
     /// What to do when differing rows have one key [default: fail]

@@ -177,7 +177,8 @@ impl Dates {
         };
         names.retain(|name| !spec.vars.contains_key(name));
         let Ok([var]) = <[String; 1]>::try_from(names) else {
-            let problem = "the dates go into the one variable, such as ${dt}, that the job's path or `where` has and --var does not give";
+            let problem = "the dates go into the one variable, such as ${dt}, that the job's path or `where` has \
+                and --var does not give";
             return Err(Error::setting("--from", problem));
         };
         Ok(Some(Self { var, from, span: Span::new(from, to)? }))
@@ -189,7 +190,8 @@ impl Dates {
         for (name, value) in spec.vars.iter().filter(|_| dates.is_none()) {
             if value.parse::<Day>().is_ok() && !spec.mentions(name) {
                 let problem = format!(
-                    "the job does not use it, so it would take the same rows on every date. Put ${{{name}}} into its path"
+                    "the job does not use it, so it would take the same rows on every date. \
+                    Put ${{{name}}} into its path"
                 );
                 return Err(Error::setting(format_args!("--var {name}"), problem));
             }

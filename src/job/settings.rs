@@ -28,6 +28,15 @@ word_enum! {
     Framing, "framing" { Hadoop = "hadoop", HBase = "hbase" }
 }
 
+impl From<Framing> for ZstdFraming {
+    fn from(framing: Framing) -> Self {
+        match framing {
+            Framing::Hadoop => Self::Hadoop,
+            Framing::HBase => Self::HBase,
+        }
+    }
+}
+
 impl Framing {
     /// From the servers' `hbase.io.compress.zstd.codec`.
     pub fn of_codec_class(class: &str) -> Option<Self> {
@@ -68,8 +77,9 @@ impl FileSettings {
             block_size: spec.block_size.or(fallback.block_size).map_or(64 * KIB as u64, |size| size.0),
         };
         if compression == Codec::Zstd && settings.zstd_framing.is_none() {
-            return Err("ZSTD has two layouts, and a server reads only one. If the servers' hbase.io.compress.zstd.codec \
-                names one of HBase's ZstdCodec classes, use --zstd-framing hbase; if it is not set, --zstd-framing hadoop"
+            return Err("ZSTD has two layouts, and a server reads only one. If the servers' \
+                hbase.io.compress.zstd.codec names one of HBase's ZstdCodec classes, use --zstd-framing hbase; \
+                if it is not set, --zstd-framing hadoop"
                 .into());
         }
         if bloom == BloomName::RowPrefix && settings.bloom_prefix.is_none() {
@@ -84,7 +94,7 @@ impl FileSettings {
 
     pub fn writer_options(&self, created_at: i64) -> WriterOptions {
         let level = self.level.unwrap_or(1);
-        let framing = if self.zstd_framing == Some(Framing::HBase) { ZstdFraming::HBase } else { ZstdFraming::Hadoop };
+        let framing = self.zstd_framing.unwrap_or(Framing::Hadoop).into();
         WriterOptions {
             compression: match self.compression {
                 Codec::None => Compression::None,

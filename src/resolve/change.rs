@@ -31,7 +31,8 @@ impl Change {
 }
 
 impl JobSpec {
-    /// How this and its export now differ from `earlier`, the [file layout](Self::file_layout) aside. It asks no cluster.
+    /// How this job and its export now differ from `earlier`, the [file layout](Self::file_layout) aside.
+    /// It asks no cluster.
     pub(crate) fn change_from(
         &self,
         earlier: &Job,

@@ -73,8 +73,8 @@ impl Footer {
             [b'O', b'R', b'C', ..] => file.decode(|| orc::read_footer(&file)),
             b"PARE" => Err(Error::export(&file.path, "it is encrypted Parquet. Export it without encryption")),
             _ => {
-                let problem =
-                    "it is neither Parquet nor ORC. Move it away, or start its name with _ to have it skipped";
+                let problem = "it is neither Parquet nor ORC. If it holds rows, export them in one of those formats. \
+                    If not, move it away, or start its name with _ to have it skipped";
                 Err(Error::export(&file.path, problem))
             }
         }?;

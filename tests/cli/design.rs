@@ -29,6 +29,8 @@ fn plan_shows_cells_regions_and_hives_statement() {
     let parts =
         ["d:currency", "c0000000  ####", "No findings", "`amount` decimal(18,2)", "' = ':key,d:account_no,d:amount,"];
     assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+    let statements = shell.run(&format!("hfilegen plan {job} --hive-ddl --json")).ok().json()["hive_ddl"].take();
+    assert!(statements[0].as_str().is_some_and(|sql| sql.starts_with("CREATE") && text.contains(sql)), "{statements}");
 }
 
 #[test]

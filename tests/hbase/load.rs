@@ -308,3 +308,17 @@ fn a_changed_byte_is_found_before_the_servers_would_take_the_file() {
     shell.run("printf X | dd of=$(ls out/flipped/d/*) bs=1 seek=99 conv=notrunc").ok();
     shell.run("hfilegen load out --cluster $CONF --check-only").fails(1, &["not those that were built"]);
 }
+
+#[test]
+fn a_lock_that_zookeeper_has_dropped_fails_its_check() {
+    let cluster =
+        hfilegen::hbase::Cluster::new("primary", &CLUSTER.conf, &Default::default(), &hfilegen::Silent).unwrap();
+    let locks = cluster.lock_tables([&"lost_lock".parse().unwrap()]).unwrap();
+    locks[0].check().unwrap();
+    let quorum = format!("127.0.0.1:{}", CLUSTER.setting("hbase.zookeeper.property.clientPort"));
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        let session = zookeeper_client::Client::connect(&quorum).await.unwrap();
+        session.delete("/hfilegen/hbase/default:lost_lock", None).await.unwrap();
+    });
+    assert!(locks[0].check().unwrap_err().to_string().contains("the lock on the table was lost"));
+}

@@ -230,7 +230,7 @@ fn a_cluster_that_is_down_holds_nobody_back_and_is_waited_for_until_it_is_droppe
     let result = shell.run(&format!("{run} --create-table --json")).fails(3, &["on down"]).json();
     let stages: Vec<_> =
         result["batches"][0]["clusters"].as_array().unwrap().iter().map(|it| it["stage"].clone()).collect();
-    assert_eq!((stages, rows_in("early")), (vec!["verified".into(), "pending".into()], 1));
+    assert_eq!((stages, rows_in("early")), (vec!["pending".into(), "verified".into()], 1), "down comes first");
     shell.run(&format!("sed -i /clusters.down/d job.toml; {run}; test -e job.work/early/2024-01-01.work/build")).ok();
     shell.run("hfilegen status --work job.work").fails(1, &["1 date"]);
     shell.run(&format!("{run} --drop-cluster down; test ! -e job.work/early/2024-01-01.work")).ok();

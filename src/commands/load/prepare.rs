@@ -5,7 +5,6 @@ use hfile_format::ZstdFraming;
 use super::access::{check_may_put, fit_table};
 use super::{ClusterState, Destination, Load, Method, OnExisting};
 use crate::artifact::{BuiltFile, open_hfile};
-use crate::job::Framing;
 use crate::resolve::{LiveTable, zstd_framing};
 use crate::storage::FsPath;
 use crate::{Error, Result, Unit, in_parallel};
@@ -117,9 +116,7 @@ impl Load<'_> {
             );
             return Err(Error::export(&file.path, problem));
         }
-        let wanted = zstd_framing(state.cluster).filter(|_| !by_puts);
-        let wanted =
-            wanted.map(|framing| if framing == Framing::HBase { ZstdFraming::HBase } else { ZstdFraming::Hadoop });
+        let wanted = zstd_framing(state.cluster).filter(|_| !by_puts).map(ZstdFraming::from);
         if file.zstd_framing.zip(wanted).is_some_and(|(found, wanted)| found != wanted) {
             let problem = format!("{} reads the other one. Build again", state.cluster.name);
             return Err(Error::setting("--zstd-framing", problem));

@@ -10,7 +10,8 @@ pub struct ClusterId {
     pub name: String,
     /// Its ZooKeeper, or its servers.
     pub address: String,
-    /// HBase's own, which outlasts a change of hosts and not a rebuild. `None` if the cluster was not asked, or did not answer.
+    /// HBase's own, which outlasts a change of hosts and not a rebuild.
+    /// `None` if the cluster was not asked, or did not answer.
     #[serde(default)]
     pub id: Option<String>,
 }

@@ -12,7 +12,8 @@ impl Receipt {
         self.vars.iter().all(|(name, value)| spec.vars.get(name).is_none_or(|wanted| wanted == value))
     }
 
-    /// The variables that choose `spec`'s rows and did not choose the receipt's: for a run of that job, only the date's.
+    /// The variables that choose `spec`'s rows and did not choose the receipt's: for a run of that job,
+    /// only the date's.
     pub(super) fn other_vars_of(&self, spec: &JobSpec) -> Vec<String> {
         choosing_vars(spec).into_iter().filter(|name| !self.vars.contains_key(name)).collect()
     }

@@ -67,7 +67,7 @@ fn an_upload_paces_all_its_files_together() {
     shell.build("in --rowkey '${k}' --splits hex:2");
     let [build, to] = &["out", "staged"].map(|name| Storage::default().path(&shell.path(name)).unwrap());
     let (manifest, options) =
-        (&Manifest::read(build).unwrap(), UploadOptions { max_bandwidth: Some(RATE), parallel: 2 });
+        (&Manifest::read(build).unwrap(), UploadOptions { max_bandwidth: Some(RATE), ..UploadOptions::default() });
     let sent = Upload { build, manifest, to, cluster: None, options }.run(|_| true, &progress).unwrap();
 
     // At this rate, each byte has a turn of its own.

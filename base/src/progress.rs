@@ -12,7 +12,7 @@ pub enum Unit {
 }
 
 pub trait Progress: Sync {
-    /// A stage starts, and the one before it has ended.
+    /// A stage starts, and the one before it has ended. A total that is not known is 0.
     fn begin(&self, _stage: &str, _total: u64, _unit: Unit) {}
 
     fn advance(&self, _done: u64) {}

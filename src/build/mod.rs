@@ -98,8 +98,5 @@ pub(crate) fn check_out(job: &Job, out: &FsPath) -> Result<()> {
     if let Some(input) = inputs.iter().find(|input| is_within(&out.to_string(), input)) {
         return Err(Error::setting("--out", format!("it is inside the input {input}; choose a directory elsewhere")));
     }
-    if out.parent().is_none() || !out.is_vacant()? {
-        return Err(Error::setting("--out", format!("{out} exists already; remove it or choose another directory")));
-    }
-    Ok(())
+    Draft::check_vacant(out)
 }

@@ -3,6 +3,7 @@
 mod build;
 mod clusters;
 mod design;
+mod export;
 mod get;
 mod inspect;
 mod job_flags;
@@ -97,6 +98,8 @@ enum Command {
     Put(load::PutFlags),
     /// Read rows from every cluster, and say whether they agree
     Get(get::GetFlags),
+    /// Write a table, or a part of it, as Parquet
+    Export(Box<export::ExportFlags>),
     /// Print split points for a new table
     Splits(design::SplitsFlags),
     /// Print the rowkey for given values
@@ -160,6 +163,7 @@ pub fn main() -> u8 {
         Command::Verify(flags) => flags.run(&context),
         Command::Put(flags) => flags.run(&context),
         Command::Get(flags) => flags.run(&context),
+        Command::Export(flags) => flags.run(&context),
         Command::Registry(flags) => flags.run(),
         Command::Completions(flags) => flags.run(),
         Command::Man(flags) => flags.run(),

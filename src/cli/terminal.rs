@@ -53,11 +53,14 @@ fn amount(number: u64, unit: Unit) -> String {
 }
 
 fn status(done: u64, total: u64, per_second: f64, unit: Unit) -> String {
+    if total == 0 {
+        return format!("{}, {}/s", amount(done, unit), amount(per_second as u64, unit));
+    }
     let left = Duration::try_from_secs_f64(total.saturating_sub(done) as f64 / per_second);
     let left = left.map_or(String::new(), |left| format!(", {} left", HumanDuration(left)));
     format!(
         "{}% of {}, {}/s{left}",
-        (100 * done / total.max(1)).min(100),
+        (100 * done / total).min(100),
         amount(total, unit),
         amount(per_second as u64, unit)
     )

@@ -1,6 +1,7 @@
 //! What each of the program's commands does. The crate's root exports them under their own names.
 
 #[doc(hidden)]
+pub mod export;
 pub mod get;
 #[doc(hidden)]
 pub mod inspect;

@@ -10,6 +10,15 @@ use crate::job::{CellRule, CellValue, Job};
 use crate::row::Row;
 use crate::value::{Column, ColumnType, DAY, Zone, java_bytes_to_text, parse_decimal};
 
+impl Zone {
+    /// Whether a later instant has the same text, as an hour of them does when the clocks go back.
+    pub(crate) fn has_later_twin(&self, instant: i128) -> bool {
+        let (wall, next_day) = (self.to_wall(instant), instant + DAY);
+        let later = wall - (self.to_wall(next_day) - next_day);
+        later != instant && self.to_wall(later) == wall
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct StoredColumn<'j> {
     pub name: &'j str,
@@ -75,13 +84,7 @@ impl<'j> StoredColumn<'j> {
             return Some(Column::constant(self.kind, 1, text.into()));
         }
         let value = Column::parse(self.kind, 1, str::from_utf8(&text).ok()?, zone)?;
-        // When clocks go back, an hour of instants has the text of the hour before.
-        let is_repeated = |instant: i128| {
-            let (wall, next_day) = (zone.to_wall(instant), instant + DAY);
-            let later = wall - (zone.to_wall(next_day) - next_day);
-            later != instant && zone.to_wall(later) == wall
-        };
-        let is_ambiguous = self.kind == ColumnType::Instant && is_repeated(value.exact(0));
+        let is_ambiguous = self.kind == ColumnType::Instant && zone.has_later_twin(value.exact(0));
         (!is_ambiguous && value.to_text(zone).bytes(0) == Some(&text)).then_some(value)
     }
 

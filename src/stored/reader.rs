@@ -89,7 +89,6 @@ impl<'c> TableReader<'c> {
     }
 
     /// Of a snapshot that exists, and stays.
-    #[expect(dead_code, reason = "export is its first user")]
     pub fn of_snapshot(cluster: &'c Cluster<'c>, name: &str, options: &ReadOptions) -> Result<Self> {
         if options.read == Read::Rpc {
             return Err(Error::setting("--read", "a snapshot can be read only from its files"));
@@ -129,6 +128,11 @@ impl<'c> TableReader<'c> {
 
     pub fn table(&self) -> &TableName {
         &self.client.name
+    }
+
+    /// The table's families, if it is read from files.
+    pub fn snapshot_families(&self) -> Option<Vec<String>> {
+        self.snapshot().map(|snapshot| snapshot.descriptor.family_names().collect())
     }
 
     /// The live table, for writing and for what must be known as of now.

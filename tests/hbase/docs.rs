@@ -19,7 +19,7 @@ fn every_shell_block_runs_and_every_job_file_parses() {
     let cluster = &*STANDBY;
     let shell = cluster.shell().with("STAGING", "hdfs:///user/alice/guide");
     shell.run(r#"ln -s "$FIXTURES" fixtures"#).ok();
-    for block in ["docs/guide.md", "docs/keys.md", "docs/hfile-format.md", "docs/running.md"]
+    for block in ["docs/guide.md", "docs/keys.md", "docs/hfile-format.md", "docs/running.md", "docs/export.md"]
         .into_iter()
         .flat_map(|page| blocks(page, "sh"))
     {

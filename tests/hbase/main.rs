@@ -6,6 +6,7 @@ mod support;
 mod application;
 mod bulk_load;
 mod docs;
+mod export;
 mod files;
 mod hdfs;
 mod hfile;

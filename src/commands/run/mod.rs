@@ -8,6 +8,7 @@ mod building;
 mod cluster_id;
 mod delivery;
 mod history;
+mod last_job;
 mod matching;
 mod next_command;
 mod precedent;
@@ -21,6 +22,7 @@ use std::cell::RefCell;
 use jiff::ToSpan;
 
 pub use cluster_id::ClusterId;
+pub(crate) use last_job::last_job_for;
 pub use receipt::{Attempt, BuiltTable, ClusterRecord, DateTotals, Receipt, Stage};
 pub use recheck::Recheck;
 pub use status::{DateStatus, SeriesStatus, Status};

@@ -16,4 +16,5 @@ mod production;
 mod receipts;
 mod repair;
 mod run;
+mod snapshots;
 mod verify;

@@ -7,6 +7,7 @@ pub mod crashes;
 pub mod days;
 pub mod histories;
 pub mod java;
+pub mod random_tables;
 pub mod scenarios;
 
 use std::collections::BTreeSet;

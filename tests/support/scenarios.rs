@@ -133,3 +133,16 @@ pub fn verify_finds_and_repairs_each_fault(primary: &Cluster, standby: &Cluster,
     finds("--cluster $STANDBY", &[format!("1 {f}: missing")]);
     verify("--cluster $STANDBY").ok();
 }
+
+/// `auto` must read all that Java scans by RPC and say why in one line, `files` must refuse, and no snapshot may stay.
+#[track_caller]
+pub fn assert_only_servers_answer(shell: &Shell, cluster: &Cluster, table: &str, reason: &str) {
+    let export = format!("rm -rf cells; hfilegen export --cluster $CONF --table {table} --out cells --json --quiet");
+    let done = shell.run(&export).ok();
+    let cells = cluster.ask(&["scan", table]).len();
+    assert_eq!((&done.json()["read"], &done.json()["cells"]), (&"rpc".into(), &cells.into()), "{table}");
+    assert!(cells > 0 && done.stderr.lines().count() == 1 && done.stderr.contains(reason), "{}", done.stderr);
+    shell.run(&format!("{export} --read files")).fails(2, &[reason]);
+    assert!(!shell.list(".").iter().any(|name| name.contains("cells")));
+    assert_eq!(cluster.ask(&["snapshots", table]), [""; 0]);
+}

@@ -44,6 +44,8 @@ final class TableCommands {
       for (int i = 6; i < args.length; i++) scan.addFamily(Bytes.toBytes(args[i]));
       scan(args[0], scan);
     });
+    // TABLE, with all versions and markers
+    loop.on("raw-scan", args -> scan(args[0], new Scan().setRaw(true).readAllVersions()));
     loop.on("get", this::get);
     loop.on("put", this::put);
     // TABLE ROW TIMESTAMP [FAMILY QUALIFIER]
@@ -156,7 +158,8 @@ final class TableCommands {
     for (Cell cell : result.rawCells()) {
       loop.out.println(String.join("\t", Bytes.toStringBinary(CellUtil.cloneRow(cell)),
           Bytes.toStringBinary(CellUtil.cloneFamily(cell)), Bytes.toStringBinary(CellUtil.cloneQualifier(cell)),
-          Long.toString(cell.getTimestamp()), Bytes.toStringBinary(CellUtil.cloneValue(cell))));
+          Long.toString(cell.getTimestamp()),
+          CellUtil.isDelete(cell) ? "(" + cell.getType() + ")" : Bytes.toStringBinary(CellUtil.cloneValue(cell))));
     }
   }
 

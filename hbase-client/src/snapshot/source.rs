@@ -12,7 +12,7 @@ use hfilegen_base::{Backoff, Error, Pace, Progress};
 use hfilegen_fs::{FsPath, PendingRead, ReadAt};
 
 /// Sending so many bytes costs a DataNode about as much as one more request does.
-const GAP_WORTH_READING: u64 = 128 * KIB as u64;
+const GAP_WORTH_READING: u64 = 256 * KIB as u64;
 const MAX_READ: u64 = 4 * MIB as u64;
 /// For what was not announced. It covers a small file's trailer and indexes, or most blocks with their headers.
 const MIN_READ: u64 = 64 * KIB as u64;

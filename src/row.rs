@@ -50,9 +50,9 @@ pub struct RowBuf {
 
 impl RowBuf {
     /// From a value for each cell of the table, in order.
-    pub fn new<'v>(key: &[u8], timestamp: i64, values: impl IntoIterator<Item = Option<&'v [u8]>>) -> Self {
-        let mut packed = Vec::new();
-        values.into_iter().for_each(|value| push_value(&mut packed, value));
+    pub fn new(key: &[u8], timestamp: i64, values: &[Option<&[u8]>]) -> Self {
+        let mut packed = vec![0; values.iter().map(|&value| packed_len(value)).sum()];
+        values.iter().fold(0, |at, &value| put_value(&mut packed, at, value));
         Self { key: key.into(), timestamp, values: packed }
     }
 

@@ -114,13 +114,17 @@ impl<'j> Comparison<'j> {
         let (mut cells, mut oldest) = (stored.cells().peekable(), i64::MAX);
         let value = |(family, rule): &(&Family, &CellRule)| {
             let wanted = (family.name.as_bytes(), rule.qualifier.as_bytes());
-            while cells.next_if(|cell| (cell.key.family, cell.key.qualifier) < wanted).is_some() {}
-            let cell = cells.next_if(|cell| (cell.key.family, cell.key.qualifier) == wanted)?;
-            oldest = oldest.min(cell.key.timestamp);
-            Some(cell.value)
+            loop {
+                let order = cells.peek().map(|cell| (cell.key.family, cell.key.qualifier).cmp(&wanted))?;
+                let cell = cells.next_if(|_| order.is_le())?;
+                if order.is_eq() {
+                    oldest = oldest.min(cell.key.timestamp);
+                    return Some(cell.value);
+                }
+            }
         };
         let values: Vec<Option<&[u8]>> = self.cells.iter().map(value).collect();
-        RowBuf::new(stored.key(), oldest, values)
+        RowBuf::new(stored.key(), oldest, &values)
     }
 
     pub fn verdict(&self, expected: Row, stored: Option<Row>) -> Verdict {

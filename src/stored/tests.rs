@@ -124,7 +124,7 @@ fn comparison(table: &Table) -> Comparison<'_> {
 
 /// With the timestamp 10, and `-` for NULL.
 fn row(key: &[u8], values: &str) -> RowBuf {
-    RowBuf::new(key, 10, values.split(' ').map(|value| (value != "-").then_some(value.as_bytes())))
+    RowBuf::new(key, 10, &Vec::from_iter(values.split(' ').map(|value| (value != "-").then_some(value.as_bytes()))))
 }
 
 #[test]

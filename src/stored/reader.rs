@@ -142,7 +142,8 @@ impl<'c> TableReader<'c> {
 
     /// One thread waits for HDFS while another decodes.
     fn regions_at_once(&self) -> usize {
-        (2 * self.options.threads).min(self.options.memory / MIN_MEMORY_PER_REGION).max(1)
+        let per_region = self.snapshot.as_ref().map_or(0, Snapshot::min_memory).max(MIN_MEMORY_PER_REGION);
+        (2 * self.options.threads).min(self.options.memory / per_region).max(1)
     }
 
     /// In the order in which to read them, and how many to read at once.

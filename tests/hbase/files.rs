@@ -122,3 +122,12 @@ fn a_job_with_no_partition_calls_no_row_extra_by_its_timestamp_alone() {
     }
     assert_eq!(CLUSTER.ask(&["scan", "undated_twice"]).len(), 2);
 }
+
+#[test]
+fn a_cell_that_another_loader_gave_no_timestamp_is_a_conflict() {
+    let days = Days::new(&CLUSTER, "timeless");
+    days.export(1, &["a 1"]);
+    CLUSTER.ask(&["load-cells", "timeless", "true", "Put", "a", "d", "v", &i64::MAX.to_string(), "other", ""]);
+    assert_eq!(days.rows(), ["a other"]);
+    days.on(1, &format!("{RUN} --read files")).fails(1, &["with other values"]);
+}

@@ -1,5 +1,6 @@
 //! The master's calls for snapshots, in the one form that all releases of HBase 2 take.
 
+use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use hfilegen_base::{Backoff, Refusal, Result, TableName};
@@ -17,6 +18,8 @@ const TTL_SECONDS: i64 = 24 * 3600;
 const RETRY_FOR: Duration = Duration::from_secs(60);
 /// The master gives a snapshot up after five minutes, unless it is set otherwise.
 const WAIT_LIMIT: Duration = Duration::from_secs(1800);
+/// A command that is being stopped has a few seconds.
+const WAIT_TO_DELETE: Duration = Duration::from_secs(3);
 
 fn request(name: &str) -> SnapshotRequest {
     SnapshotRequest { snapshot: SnapshotDescription { name: name.into(), ..SnapshotDescription::default() } }
@@ -56,11 +59,20 @@ impl Cluster<'_> {
         Err(self.error(action, "the master has not finished it in half an hour"))
     }
 
-    /// It need not exist. This is one attempt, so that it is also made, and over quickly, when a command is being stopped.
+    /// It need not exist. A call that fails is not made again, so that this is over quickly when a command is being stopped.
     pub fn delete_snapshot(&self, name: &str) -> Result<()> {
+        let (started, failed) =
+            (Instant::now(), |problem: &dyn Display| self.error(format_args!("delete the snapshot {name}"), problem));
+        // The master cannot stop one that is under way, and would say that there is none.
+        while self.ask_master::<IsSnapshotDoneResponse>("IsSnapshotDone", &request(name)).is_ok_and(|it| !it.done) {
+            if started.elapsed() > WAIT_TO_DELETE {
+                return Err(failed(&"it is still being taken"));
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
         match self.ask_master::<Empty>("DeleteSnapshot", &request(name)) {
             Err(Failure::Refused(Refusal::NoSnapshot, _)) | Ok(_) => Ok(()),
-            Err(failure) => Err(self.error(format_args!("delete the snapshot {name}"), failure)),
+            Err(failure) => Err(failed(&failure)),
         }
     }
 

@@ -32,6 +32,8 @@ pub struct FileUse {
     /// Also those of the other half, if the region has only one.
     pub cells: u64,
     pub cells_found: u64,
+    /// It covers a timestamp of each row that Gets have found in it.
+    pub times_found: Option<RangeInclusive<i64>>,
     pub is_bulk_loaded: bool,
     /// The timestamps that its values may have.
     pub times: RangeInclusive<i64>,
@@ -59,6 +61,12 @@ impl<'a> Snapshot<'a> {
         is_read: &'a (dyn Fn(&FileId) -> bool + Sync),
     ) -> SnapshotRows<'a> {
         SnapshotRows { snapshot: self, limits, memory, is_read, open: None, scan: None, used: Vec::new() }
+    }
+
+    /// What a reader needs for the region with the most files, however little it is given.
+    pub fn min_memory(&self) -> usize {
+        let files = |region: &SnapshotRegion| region.families.iter().map(|family| family.store_files.len()).sum();
+        self.regions.iter().map(files).max().unwrap_or(0_usize) * FILE_OVERHEAD
     }
 
     fn selection(&self, query: &Query) -> Selection {
@@ -163,6 +171,7 @@ impl<'a> SnapshotRows<'a> {
             id: FileId::new(&self.snapshot.regions[number], family, file.name()),
             cells: file.cells(),
             cells_found: file.cells_found,
+            times_found: file.times_found.clone(),
             is_bulk_loaded: file.is_bulk_loaded(),
             times: file.times(),
         }));

@@ -3,8 +3,8 @@
 use super::Source;
 use crate::{Cell, Error, Key, Reader, Result};
 
-/// Rows that are neighbours were mostly flushed into the same few files.
-const MAX_OPEN_FILES: usize = 8;
+/// Each flush of a region adds one, until a compaction merges them, and a scan goes through all of them at once.
+const MAX_OPEN_FILES: usize = 32;
 
 /// Opens a MOB file by its name, and by that of the table that wrote it, if the pointer says.
 pub type OpenMob<'a, R> = Box<dyn FnMut(Option<&str>, &str) -> Result<Reader<R>> + Send + 'a>;

@@ -53,6 +53,14 @@ pub struct Selection {
     pub now: i64,
 }
 
+impl Selection {
+    /// As in HBase, the widest range also has the greatest timestamp, which a loaded cell can have.
+    #[inline]
+    fn ends_after(&self, time: i64) -> bool {
+        time < self.times.end || self.times == (0..i64::MAX)
+    }
+}
+
 /// The stores of one region. It holds a block, a Bloom chunk and an index path of each file.
 pub struct Region<'a, R> {
     stores: Vec<Store<'a, R>>,

@@ -61,11 +61,10 @@ impl<'a, R: Source> Store<'a, R> {
     /// Each with its position.
     pub(super) fn files_for(&mut self, selection: &Selection) -> impl Iterator<Item = (usize, &mut StoreFile<R>)> {
         let is_selected = selection.families.is_empty() || selection.families.contains(&self.family);
-        let times = selection.times.clone();
         self.files
             .iter_mut()
             .enumerate()
-            .filter(move |(_, file)| is_selected && !file.is_skipped && file.has_times_in(&times))
+            .filter(move |(_, file)| is_selected && !file.is_skipped && file.has_times_of(selection))
     }
 
     pub(super) fn plan_gets(

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::{Range, RangeInclusive};
 
-use super::{FileError, Source};
+use super::{FileError, Selection, Source};
 use crate::bloom::KeyHash;
 use crate::file_info::name;
 use crate::{Cell, Error, Reader, Result};
@@ -29,6 +29,8 @@ pub struct StoreFile<R> {
     pub is_skipped: bool,
     /// How many of its cells the reads so far have found in their rows, shown or hidden.
     pub cells_found: u64,
+    /// From the oldest to the newest timestamp among the first cells of the rows that Gets have found in it.
+    pub times_found: Option<RangeInclusive<i64>>,
     /// Of the Gets under way, last first: the position of each row that it may hold, and where.
     planned: Vec<(usize, Range<u64>)>,
 }
@@ -52,6 +54,7 @@ impl<R: Source> StoreFile<R> {
             has_one_id: is_bulk_loaded && !keeps_ids,
             is_skipped: false,
             cells_found: 0,
+            times_found: None,
             planned: Vec::new(),
         }
     }
@@ -93,8 +96,9 @@ impl<R: Source> StoreFile<R> {
     }
 
     /// HBase passes over the others, and with them their markers.
-    pub(super) fn has_times_in(&self, times: &Range<i64>) -> bool {
-        self.reader.file_info().time_range().is_none_or(|(oldest, newest)| oldest < times.end && newest >= times.start)
+    pub(super) fn has_times_of(&self, selection: &Selection) -> bool {
+        let overlaps = |(oldest, newest)| selection.ends_after(oldest) && newest >= selection.times.start;
+        self.reader.file_info().time_range().is_none_or(overlaps)
     }
 
     /// A range's part that lies in its half. An empty end is open.
@@ -143,7 +147,10 @@ impl<R: Source> StoreFile<R> {
     pub(super) fn move_to(&mut self, at: usize, row: &[u8]) -> Result<bool> {
         let Some((_, span)) = self.planned.pop_if(|(planned, _)| *planned == at) else { return Ok(false) };
         self.reader.enter(&span);
-        self.skip_to(row)
+        let Some(time) = self.skip_to(row)? else { return Ok(false) };
+        let (oldest, newest) = self.times_found.take().map_or((time, time), RangeInclusive::into_inner);
+        self.times_found = Some(oldest.min(time)..=newest.max(time));
+        Ok(true)
     }
 
     pub(super) fn plan_scan(&mut self, start: &[u8], end: &[u8]) -> Result<()> {
@@ -156,16 +163,16 @@ impl<R: Source> StoreFile<R> {
         self.skip_to(start).map(drop)
     }
 
-    /// Passes the cells before `row`, and says whether the next one is of that row.
+    /// Passes the cells before `row`, and gives the next one's timestamp if it is of that row.
     #[inline]
-    fn skip_to(&mut self, row: &[u8]) -> Result<bool> {
+    fn skip_to(&mut self, row: &[u8]) -> Result<Option<i64>> {
         while let Some(cell) = self.reader.peek()? {
             match cell.key.row.cmp(row) {
                 std::cmp::Ordering::Less => self.reader.pass(),
-                order => return Ok(order.is_eq()),
+                order => return Ok(order.is_eq().then_some(cell.key.timestamp)),
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     /// The next cell's row, unless that is past its half.

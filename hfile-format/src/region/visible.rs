@@ -105,12 +105,15 @@ impl VisibleCells {
         }
         if !selection.is_raw && !is_put {
             // Under KEEP_DELETED_CELLS, a read of the past sees what was deleted since.
-            if !self.rules.keeps_deleted_cells || time < selection.times.end {
+            if !self.rules.keeps_deleted_cells || selection.ends_after(time) {
                 self.note_marker(key.kind, time);
             }
             return false;
         }
-        if self.is_deleted(time) || !selection.times.contains(&time) || self.column.last_shown == Some((time, key.kind))
+        if self.is_deleted(time)
+            || time < selection.times.start
+            || !selection.ends_after(time)
+            || self.column.last_shown == Some((time, key.kind))
         {
             return false;
         }

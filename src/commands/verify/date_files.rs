@@ -25,7 +25,7 @@ pub(super) struct DateFiles {
     pub unexplained: HashSet<FileId>,
     /// The timestamps to look for.
     pub times: Vec<Range<i64>>,
-    /// Whether the source's rows are mostly in them, and not in files that a compaction has merged with other dates.
+    /// Whether the source's rows are mostly in them, and no compaction has merged any of a load's with other dates.
     pub are_apart: bool,
 }
 
@@ -53,8 +53,10 @@ impl JobTimes {
             let has_time = times.iter().any(|it| it.start <= *file.times.end() && *file.times.start() < it.end);
             is_own(file) || (has_time && is_small) || has_only_job_times
         };
-        let chosen: Vec<FileUse> = files.into_iter().filter(is_chosen).collect();
-        let are_apart = 2 * chosen.iter().map(|file| file.cells_found).sum::<u64>() >= found;
+        let (chosen, others): (Vec<FileUse>, Vec<FileUse>) = files.into_iter().partition(is_chosen);
+        let mut found_in_others = others.iter().filter_map(|file| file.times_found.as_ref());
+        let are_apart = 2 * chosen.iter().map(|file| file.cells_found).sum::<u64>() >= found
+            && !found_in_others.any(|found| self.values.iter().any(|time| found.contains(time)));
         let unexplained = chosen.into_iter().filter(|file| file.cells_found < file.cells).map(|file| file.id).collect();
         DateFiles { unexplained, times, are_apart }
     }
@@ -67,12 +69,14 @@ mod tests {
     const LOADED: bool = true;
 
     /// Each file is its name, whether it was bulk-loaded, its cells, those found, and its oldest and newest timestamp.
+    /// Those found have the oldest.
     fn choose(are_the_dates: bool, files: &[(&str, bool, u64, u64, [i64; 2])]) -> (Vec<String>, bool) {
         let file =
             |&(name, is_bulk_loaded, cells, cells_found, [oldest, newest]): &(&str, _, _, _, [i64; 2])| FileUse {
                 id: serde_json::from_value(name.into()).unwrap(),
                 cells,
                 cells_found,
+                times_found: (cells_found > 0).then_some(oldest..=oldest),
                 is_bulk_loaded,
                 times: oldest..=newest,
             };
@@ -102,5 +106,10 @@ mod tests {
     fn a_date_that_is_merged_with_others_is_not_apart() {
         assert_eq!(choose(true, &[("compacted", !LOADED, 900_000, 100_000, [10, 90])]), (vec![], false));
         assert_eq!(choose(true, &[("alone", !LOADED, 900_000, 100_000, [50, 50])]), (vec!["alone".into()], true));
+        let beside_a_load = |oldest| {
+            choose(true, &[("rest", LOADED, 6000, 6000, [50, 50]), ("compacted", !LOADED, 900_000, 4000, [oldest, 90])])
+                .1
+        };
+        assert_eq!([50, 10].map(beside_a_load), [false, true]);
     }
 }

@@ -140,15 +140,16 @@ impl<'a> Extras<'a> {
             match row.map(|row| (self.key_in_index(self.main.1.align(&row).row()), row)) {
                 Some((Some(key), _)) if key == entry.key => {}
                 Some((None, row)) => self.record(tally, entry, self.share_of(&row).max(Share::Unplaced))?,
-                _ => {
-                    let surplus = if let Search::Earlier(_) = self.search { Surplus::Leftover } else { Surplus::Stale };
-                    self.recorder.surplus(tally, entry, surplus)?;
-                    stale.push(entry);
-                }
+                _ => stale.push(entry),
             }
         }
+        // The rows are as of now, and the entries may be a snapshot's. The application may have changed both since.
+        stale.sort_by_key(|entry| entry.key);
+        let mut now = comparison.get(self.table, &Vec::from_iter(stale.iter().map(|entry| entry.key)))?.into_iter();
+        stale.retain(|entry| now.next().flatten().is_some_and(|now| now.row() == *entry));
+        let surplus = if let Search::Earlier(_) = self.search { Surplus::Leftover } else { Surplus::Stale };
+        stale.iter().try_for_each(|&entry| self.recorder.surplus(tally, entry, surplus))?;
         if self.options.repair == Repair::All {
-            stale.sort_by_key(|entry| entry.key);
             tally.repaired += self.delete(&stale)?;
         }
         Ok(())

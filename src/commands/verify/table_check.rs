@@ -93,6 +93,8 @@ impl TableCheck<'_> {
         let mut searched = if self.options.whole_table { Searched::WholeTable } else { Searched::Nowhere };
 
         if self.options.sample.is_none() {
+            // A search has two readers of each region.
+            let width = width.div_ceil(2);
             tally = self.add_leftovers(tally, &regions, width)?;
             // After leftovers, it would count the same rows again.
             if !self.options.whole_table && tally.surplus() == 0 {

@@ -52,7 +52,7 @@ impl Filler {
     pub fn flush(&mut self, sorter: &Sorter) -> Result<()> {
         let Some(buffer) = self.buffer.as_ref().filter(|_| self.len > 0) else { return Ok(()) };
         let mut records = Unsorted::new(0, self.records);
-        Record::all(&buffer[..self.len]).for_each(|record| records.push(record, false));
+        Record::all(&buffer[..self.len]).for_each(|record| records.push_any(record));
         let sorted = records.sorted(false);
 
         let mut slab = sorter.slabs.take(self.len)?;

@@ -21,6 +21,7 @@ const RECORD_OVERHEAD: usize = 112;
 /// The least of a window that is worth a thread of its own.
 const PART_LEN: usize = 1 << 20;
 const PAGE_LEN: usize = 4096;
+const CACHE_LINE_LEN: usize = 64;
 
 /// The frames of a run that are yet to be taken; never none.
 struct Rest<'s> {
@@ -67,13 +68,25 @@ struct Open<'s> {
     later: &'s [Frame],
 }
 
-impl Open<'_> {
-    /// Reads the frame from the disk, if it is there and has not been read. The disk can start on the one `lead` bytes on.
+impl<'s> Open<'s> {
+    /// Empty for a frame on disk.
+    fn in_memory(&self) -> &'s [u8] {
+        match self.frame.location {
+            Location::Memory(at) => &self.run.slab.as_deref().unwrap_or_default()[at..at + self.frame.len],
+            Location::Disk(_) => &[],
+        }
+    }
+
+    /// Brings the frame into the cache, the first time. The disk can start on the one `lead` bytes on.
     fn load(&mut self, spill: &Spill, lead: usize) -> Result<()> {
-        let Location::Disk(stored) = &self.frame.location else { return Ok(()) };
         if std::mem::replace(&mut self.is_loaded, true) {
             return Ok(());
         }
+        let Location::Disk(stored) = &self.frame.location else {
+            // These loads overlap. A walk from record to record would wait for each in turn.
+            std::hint::black_box(self.in_memory().iter().step_by(CACHE_LINE_LEN).fold(0, |all, byte| all | byte));
+            return Ok(());
+        };
         self.later.get(lead / self.frame.len).iter().for_each(|frame| spill.will_read(frame));
         self.buffer.resize(self.frame.len, 0);
         spill.read_frame(stored, &mut self.buffer)
@@ -81,10 +94,7 @@ impl Open<'_> {
 
     /// Gives out the records below `limit`, of which those from `start` on go into `ready`.
     fn give<'r>(&'r mut self, start: &[u8], limit: Option<Record>, ready: &mut Unsorted<'r>) {
-        let bytes = match self.frame.location {
-            Location::Memory(at) => &self.run.slab.as_deref().unwrap_or_default()[at..at + self.frame.len],
-            Location::Disk(_) => &self.buffer,
-        };
+        let bytes = if self.buffer.is_empty() { self.in_memory() } else { &self.buffer };
         let may_precede_start = Record::at(&self.frame.lower_bound).key() < start;
         // No record needs comparing if even the next frame starts within the limit.
         let limit = limit.filter(|&limit| {

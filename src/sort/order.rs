@@ -31,6 +31,11 @@ fn position(entry: u128) -> usize {
     entry as u32 as usize
 }
 
+#[inline(always)]
+fn are_tied(a: u128, b: u128) -> bool {
+    a >> 32 == b >> 32
+}
+
 /// Records on their way into order. Each gets its entry as it is added, while its key is in the cache.
 #[derive(Default)]
 pub(super) struct Unsorted<'r> {
@@ -53,6 +58,14 @@ impl<'r> Unsorted<'r> {
         self.entries.push(entry(record.key(), self.skip, self.records.len()));
         self.records.push(record);
         self.follows_previous.push(follows_previous);
+    }
+
+    /// For records in no known order. Neighbours that tie are compared now, while both are in the cache.
+    #[inline(always)]
+    pub fn push_any(&mut self, record: Record<'r>) {
+        let own = entry(record.key(), self.skip, 0);
+        let previous = self.entries.last().filter(|&&last| are_tied(last, own)).and(self.records.last());
+        self.push(record, previous.is_some_and(|previous| previous.compare(record).is_lt()));
     }
 
     /// All parts must skip the same bytes.
@@ -102,7 +115,7 @@ impl Input<'_> {
 
 /// Sorts entries that were made from `skip` on, and then those that tie.
 fn sort_entries(input: Input, entries: &mut [u128], skip: usize, round: usize, shared: bool) {
-    let tied = |a: &u128, b: &u128| a >> 32 == b >> 32;
+    let tied = |a: &u128, b: &u128| are_tied(*a, *b);
     let untie = |group: &mut [u128]| match (group[0] >> 32) as u8 as usize {
         _ if input.is_known_in_order(group) => {}
         ..=KEY_BYTES => sort_tied(input, group, skip, MAX_ROUNDS, shared),

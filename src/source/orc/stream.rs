@@ -99,6 +99,21 @@ impl Stream {
     /// Seven bits in each byte, the lowest first.
     #[inline(always)]
     pub fn varint(&mut self) -> Decoded<u128> {
+        let word = self.plain[self.at..].first_chunk().map_or(u64::MAX, |bytes| u64::from_le_bytes(*bytes));
+        let ends = !word & 0x8080_8080_8080_8080;
+        if ends == 0 {
+            return self.long_varint();
+        }
+        // All bytes are read at once, and each step closes the gaps in pairs of groups.
+        self.at += ends.trailing_zeros() as usize / 8 + 1;
+        let bytes = word & (ends ^ (ends - 1));
+        let twos = bytes & 0x007f_007f_007f_007f | (bytes & 0x7f00_7f00_7f00_7f00) >> 1;
+        let fours = twos & 0x0000_3fff_0000_3fff | (twos & 0x3fff_0000_3fff_0000) >> 2;
+        Ok((fours & 0x0fff_ffff | fours >> 32 << 28).into())
+    }
+
+    /// Also for one near the end of a block.
+    fn long_varint(&mut self) -> Decoded<u128> {
         let (mut value, mut shift) = (0, 0);
         loop {
             let byte = self.byte()?;

@@ -7,10 +7,9 @@ use std::{fmt, io};
 
 use crate::block::{HEADER_LEN, sealed_len};
 use crate::error::{Error, Malformed, Parsed, Result};
+use crate::guided::{Guide, Matching, Outline};
 use crate::wire::{Input, put_len32};
 
-/// HBase inflates a chunk into a fixed buffer, 256 KiB by default, which must also hold it compressed.
-const CHUNK_LEN: usize = 128 << 10;
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 
 /// The codec that a file names in its trailer.
@@ -172,6 +171,9 @@ enum Engine {
 /// A codec's working memory, kept from block to block.
 pub(crate) struct Compressor {
     engine: Engine,
+    /// Made when it is first needed.
+    guide: Option<Guide>,
+    codec: Codec,
     framed: bool,
     scratch: Vec<u8>,
 }
@@ -190,35 +192,79 @@ impl Compressor {
                 (Engine::Zstd(zstd::bulk::Compressor::new(level)?), framing == ZstdFraming::HBase)
             }
         };
-        Ok(Self { engine, framed, scratch: Vec::new() })
+        Ok(Self { engine, guide: None, codec: compression.codec(), framed, scratch: Vec::new() })
     }
 
     /// Gives room for a block's header and then the compressed `payload`.
     pub fn compress(&mut self, payload: &[u8]) -> io::Result<Vec<u8>> {
-        let mut chunks = payload.chunks(if self.framed { CHUNK_LEN } else { usize::MAX });
-        let first = self.engine.compress(chunks.next().unwrap_or_default(), &mut self.scratch)?;
-        // Nearly every block is one chunk, and then needs no more memory, even for its checksums.
-        let mut block = Vec::with_capacity(sealed_len(HEADER_LEN + 2 * size_of::<u32>() + first.len()));
-        block.resize(HEADER_LEN, 0);
-        if self.framed {
-            put_len32(&mut block, payload.len());
-            put_len32(&mut block, first.len());
+        block_of(payload, &mut self.engine, self.framed, &mut self.scratch)
+    }
+
+    /// As [`compress`](Self::compress), for a data block. Also gives the matching that made it.
+    pub fn compress_cells(
+        &mut self,
+        payload: &[u8],
+        outline: &Outline,
+        matching: Matching,
+    ) -> io::Result<(Vec<u8>, Matching)> {
+        if matching == Matching::Library || !Guide::writes(self.codec) {
+            return Ok((self.compress(payload)?, Matching::Library));
         }
-        block.extend_from_slice(first);
-        for chunk in chunks {
-            let packed = self.engine.compress(chunk, &mut self.scratch)?;
-            put_len32(&mut block, packed.len());
-            block.extend_from_slice(packed);
+        let guide = self.guide.get_or_insert_with(|| Guide::new(self.codec));
+        guide.start(payload, outline);
+        let guided = block_of(payload, guide, true, &mut self.scratch)?;
+        if matching == Matching::Guided {
+            return Ok((guided, matching));
         }
-        Ok(block)
+        let library = self.compress(payload)?;
+        let winner = Matching::winner(guided.len(), library.len());
+        Ok((if winner == Matching::Guided { guided } else { library }, winner))
     }
 }
 
-impl Engine {
+pub(crate) trait ChunkCompressor {
+    /// The most that it takes at once, within block framing.
+    const CHUNK_LEN: usize;
+
+    fn compress<'a>(&mut self, chunk: &'a [u8], out: &'a mut Vec<u8>) -> io::Result<&'a [u8]>;
+}
+
+/// For the worst case of all four codecs.
+pub(crate) fn make_room(out: &mut Vec<u8>, chunk_len: usize) {
+    out.resize(out.len().max(chunk_len + chunk_len / 5 + 256), 0);
+}
+
+fn block_of<C: ChunkCompressor>(
+    payload: &[u8],
+    compressor: &mut C,
+    framed: bool,
+    scratch: &mut Vec<u8>,
+) -> io::Result<Vec<u8>> {
+    let mut chunks = payload.chunks(if framed { C::CHUNK_LEN } else { usize::MAX });
+    let first = compressor.compress(chunks.next().unwrap_or_default(), scratch)?;
+    // Nearly every block is one chunk, and then needs no more memory, even for its checksums.
+    let mut block = Vec::with_capacity(sealed_len(HEADER_LEN + 2 * size_of::<u32>() + first.len()));
+    block.resize(HEADER_LEN, 0);
+    if framed {
+        put_len32(&mut block, payload.len());
+        put_len32(&mut block, first.len());
+    }
+    block.extend_from_slice(first);
+    for chunk in chunks {
+        let packed = compressor.compress(chunk, scratch)?;
+        put_len32(&mut block, packed.len());
+        block.extend_from_slice(packed);
+    }
+    Ok(block)
+}
+
+impl ChunkCompressor for Engine {
+    /// HBase inflates a chunk into a fixed buffer, 256 KiB by default, which must also hold it compressed.
+    const CHUNK_LEN: usize = 128 << 10;
+
     fn compress<'a>(&mut self, chunk: &'a [u8], out: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
         if !matches!(self, Self::None) {
-            // Above the worst case of all four codecs.
-            out.resize(out.len().max(chunk.len() + chunk.len() / 5 + 256), 0);
+            make_room(out, chunk.len());
         }
         let len = match self {
             Self::None => return Ok(chunk),

@@ -8,7 +8,7 @@ mod damage;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::Cursor;
 
-use cells::{FAMILY, OwnedCell, assert_holds, awkward_cells, write};
+use cells::{FAMILY, OwnedCell, assert_holds, awkward_cells, regular_cells, write, write_matching};
 use damage::{blocks, exercise, without_checksums};
 use fastrand::Rng;
 use hfile_format::*;
@@ -77,12 +77,71 @@ fn blocks_of_whole_rows_made_in_any_order_give_the_same_cells() {
                 });
                 encoder.append_row(&row[0].row, columns).unwrap();
             }
-            encoder.finish_block().unwrap().unwrap()
+            encoder.finish_block(Matching::Guided).unwrap().unwrap()
         };
         let last_first: Vec<DataBlock> = cells.chunks(37).rev().map(encode).collect();
         let mut assembler = FileAssembler::new(Vec::new(), options).unwrap();
         last_first.into_iter().rev().for_each(|block| assembler.append(block).unwrap());
         assert_holds(&assembler.finish().unwrap().0, &cells, &format!("seed {seed}"));
+    }
+}
+
+#[test]
+fn rows_of_values_give_the_very_file_that_their_cells_do() {
+    for seed in 0..200 {
+        let mut random = Rng::with_seed(seed);
+        let options = any_options(&mut random);
+        let mut text = |least: usize| {
+            let most = [3, 3, 12, 40, 140][random.usize(..5)];
+            Vec::from_iter((0..random.usize(least..most)).map(|_| b"ab_"[random.usize(..3)]))
+        };
+        let [names, rows] = [0, 1].map(|least| std::collections::BTreeSet::from_iter((0..20).map(|_| text(least))));
+        let names: Vec<&[u8]> = names.iter().map(Vec::as_slice).collect();
+        let qualifiers = Qualifiers::new(&names).unwrap();
+        let mut encoders = [0, 1].map(|_| BlockEncoder::new(FAMILY, options).unwrap());
+        for (timestamp, row) in (0..).step_by(100).zip(&rows) {
+            // What follows a value must not get into the block.
+            let values = Vec::from_iter(names.iter().map(|_| (text(0), text(0))).map(|(value, after)| {
+                (after.len() % 4 != 3).then(|| (value.len(), [value, after.repeat(9)].concat()))
+            }));
+            let padded = values.iter().map(|value| value.as_ref().and_then(|(len, bytes)| Padded::new(bytes, *len)));
+            encoders[0].append_values(row, &qualifiers, timestamp, padded.clone()).unwrap();
+            for (name, value) in names.iter().zip(padded).filter_map(|(name, value)| Some((name, value?))) {
+                encoders[1].append(&Cell::put(row, FAMILY, name, timestamp, value.bytes())).unwrap();
+            }
+        }
+        let [by_rows, by_cells] = encoders.map(|mut encoder| {
+            let mut assembler = FileAssembler::new(Vec::new(), options).unwrap();
+            assembler.append(encoder.finish_block(Matching::Guided).unwrap().unwrap()).unwrap();
+            assembler.finish().unwrap().0
+        });
+        assert!(by_rows == by_cells, "seed {seed}, {options:?}");
+    }
+}
+
+#[test]
+fn guided_blocks_of_any_size_read_back() {
+    for seed in 0..60 {
+        let mut random = Rng::with_seed(seed);
+        let cells = if seed % 2 == 0 { awkward_cells(seed, 600) } else { regular_cells(seed, 1500, random.bool()) };
+        let compression = [Compression::Snappy, Compression::Lz4][random.usize(..2)];
+        let options = WriterOptions { compression, block_size: 1 << (seed % 21), ..any_options(&mut random) };
+        assert_holds(&write_matching(&cells, options, Matching::Guided), &cells, &format!("seed {seed}, {options:?}"));
+    }
+}
+
+#[test]
+fn a_table_is_matched_by_its_cells_and_prose_by_the_library() {
+    let (table, mut random) = (regular_cells(1, 8000, false), Rng::with_seed(1));
+    let mut prose = table.clone();
+    for cell in prose.iter_mut().filter(|cell| cell.qualifier == b"details") {
+        cell.value =
+            (0..30).flat_map(|_| ["ledger ", "payment ", "order ", "refund "][random.usize(..4)].bytes()).collect();
+    }
+    for compression in [Compression::Snappy, Compression::Lz4] {
+        let options = WriterOptions { compression, created_at: Some(1), ..WriterOptions::default() };
+        assert!(write(&table, options) == write_matching(&table, options, Matching::Guided), "{compression:?}");
+        assert!(write(&prose, options) == write_matching(&prose, options, Matching::Library), "{compression:?}");
     }
 }
 

@@ -96,6 +96,28 @@ fn any_threads_memory_and_regions_give_the_cells_of_a_sorted_map() {
 }
 
 #[test]
+fn which_blocks_the_library_compresses_follows_from_the_rows_alone() {
+    let (shell, storage, mut random) = (Shell::new(), Storage::default(), Rng::with_seed(1));
+    // Stretches of prose, for which the library wins, among stretches of noise.
+    let value = |row: usize| match row / 170 % 2 {
+        0 => (0..30).map(|_| ["ledger ", "payment ", "order "][random.usize(..3)]).collect(),
+        _ => (0..200).map(|_| random.alphanumeric()).collect::<String>(),
+    };
+    let keys = texts((0..6000).map(|row| format!("{:08}", row * 16_666)));
+    shell.parquet("in/0", &[("k", keys), ("v", texts((0..6000).map(value)))]);
+    for codec in ["snappy", "lz4"] {
+        let family = format!("families.d = {{ block_size = 1024, compression = '{codec}' }}");
+        let table = "[table]\nrowkey = '${k}'\ntimestamp = 7\nsplits = 'decimal:3'";
+        let job = job(&shell, &format!("source.path = 'in'\n{table}\n{family}"));
+        let manifests = [(1, 4 << 20), (2, 4096), (5, 32 << 10)].map(|(threads, slab)| {
+            let out = storage.path(&shell.path(&format!("{codec}-{threads}"))).unwrap();
+            build(&job, &out, None, &storage, &resources(threads, slab, 8), &Silent).unwrap().manifest
+        });
+        assert!(manifests[0] == manifests[1] && manifests[0] == manifests[2], "{codec}: the files differ");
+    }
+}
+
+#[test]
 fn no_row_is_lost_where_a_batch_a_buffer_or_a_block_ends() {
     let storage = Storage::default();
     // A record is 64 bytes, so 64 fill a buffer; a cell is 128 bytes, so 8 fill a block; a batch is 4096 rows.

@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use hfile_format::{Bloom, Compression, Encoding, Escaped, Reader, WriterOptions, ZstdFraming};
+use hfile_format::{Bloom, CellKind, Compression, Encoding, Escaped, Matching, Reader, WriterOptions, ZstdFraming};
 
-use crate::support::cells::{OwnedCell, assert_holds, awkward_cells, write};
-use crate::support::java::Java;
+use crate::bulk_load::upload_and_load;
+use crate::support::cells::{OwnedCell, assert_holds, awkward_cells, regular_cells, write, write_matching};
+use crate::support::java::{CLUSTER, Java};
 use crate::support::*;
 
 static JUDGE: LazyLock<Java> = LazyLock::new(|| Java::judge("judge", &[]));
@@ -48,7 +49,11 @@ impl Bench {
 
     /// HBase's findings: index levels, the mid-key's row, the Bloom type and its rate of false positives.
     fn hbase_reads_ours(&self, options: WriterOptions) -> Vec<String> {
-        self.shell.write("0a", write(&self.cells, options));
+        self.hbase_reads(write(&self.cells, options), options)
+    }
+
+    fn hbase_reads(&self, file: Vec<u8>, options: WriterOptions) -> Vec<String> {
+        self.shell.write("0a", file);
         let answer = Self::judge(options).try_ask(&["check", &self.shell.path("cells"), &self.shell.path("0a")]);
         answer.unwrap_or_else(|failure| panic!("{options:?}: {failure}"))
     }
@@ -101,6 +106,77 @@ fn cells_of_several_mebibytes_read_both_ways() {
         assert_eq!(bench.hbase_reads_ours(options)[2], "ROW");
         assert_holds(&bench.hbase_writes(options, &[]), &bench.cells, &format!("{options:?}"));
     }
+}
+
+/// At 4 MiB, a block is several chunks.
+fn guided_options() -> impl Iterator<Item = WriterOptions> {
+    let sizes = |codec| [1024, 64 << 10, 4 << 20].map(|block_size| (codec, block_size));
+    let settings = [Compression::Snappy, Compression::Lz4].into_iter().flat_map(sizes);
+    settings.map(|(compression, block_size)| WriterOptions { compression, block_size, ..WriterOptions::default() })
+}
+
+#[test]
+fn hbase_reads_guided_blocks_in_every_encoding() {
+    for cells in [awkward_cells(4, 1500), regular_cells(4, 1500, false), regular_cells(4, 1500, true)] {
+        let bench = Bench::new(cells);
+        for options in guided_options().flat_map(|all| Encoding::ALL.map(|encoding| WriterOptions { encoding, ..all }))
+        {
+            let file = write_matching(&bench.cells, options, Matching::Guided);
+            assert_eq!(bench.hbase_reads(file, options)[2], "ROW");
+        }
+    }
+}
+
+/// Whether the first chunk of a file's first block is other than the library makes it.
+fn starts_guided(file: &[u8], compression: Compression) -> bool {
+    let chunk = &file[41..][..u32::from_be_bytes(file[37..41].try_into().unwrap()) as usize];
+    if compression == Compression::Lz4 {
+        let plain = lz4::block::decompress(chunk, Some(1 << 20)).unwrap();
+        return lz4::block::compress(&plain, None, false).unwrap() != chunk;
+    }
+    let plain = snap::raw::Decoder::new().decompress_vec(chunk).unwrap();
+    snap::raw::Encoder::new().compress_vec(&plain).unwrap() != chunk
+}
+
+#[test]
+fn a_region_server_reads_guided_blocks_with_markers_and_each_rows_own_time() {
+    let (shell, mut random) = (CLUSTER.shell(), fastrand::Rng::with_seed(1));
+    let keys: Vec<String> = (0..1000).map(|row| format!("{row:04}_20240115{:09}", random.u32(..1 << 29))).collect();
+    let times: Vec<i64> = keys.iter().map(|_| 1_705_276_800_000 + random.i64(0..86_400_000)).collect();
+    let mut job = "source.path = 'in'\n[table]\nname = 'guided'\nrowkey = '${k}'\n".to_owned();
+    job += "timestamp = '${at}'\non_null = 'delete'\n";
+    let mut columns = vec![("k".to_owned(), texts(&keys)), ("at".to_owned(), ints(times.clone()))];
+    let mut expected = Vec::new();
+    for (family, WriterOptions { compression, block_size, .. }) in ('a'..).zip(guided_options()) {
+        let notes =
+            Vec::from_iter((0..1000).map(|row| if row % 3 == 0 { "NULL".into() } else { format!("refund {row}") }));
+        // Noise, beside which the library gains too little to take over.
+        let tokens = Vec::from_iter((0..1000).map(|_| String::from_iter((0..400).map(|_| random.alphanumeric()))));
+        for (name, values) in [(format!("note_{family}"), notes), (format!("token_{family}"), tokens)] {
+            let puts = keys.iter().zip(&times).zip(&values).filter(|(_, value)| *value != "NULL");
+            expected.extend(puts.map(|((key, time), value)| format!("{key}\t{family}\t{name}\t{time}\t{value}")));
+            columns.push((name, texts(values)));
+        }
+        let codec = compression.codec().to_string().to_lowercase();
+        job += &format!("families.{family} = {{ columns = ['note_{family}', 'token_{family}'], ");
+        job += &format!("compression = '{codec}', block_size = {block_size} }}\n");
+    }
+    shell.parquet("in/0", &Vec::from_iter(columns.iter().map(|(name, values)| (name.as_str(), values.clone()))));
+    shell.write("job.toml", job);
+    shell.run("hfilegen build --job job.toml --out out").ok();
+    for (family, options) in ('a'..).zip(guided_options()) {
+        let dir = format!("out/guided/{family}");
+        let file = std::fs::read(shell.path(&format!("{dir}/{}", shell.list(&dir)[0]))).unwrap();
+        assert!(starts_guided(&file, options.compression), "{options:?}");
+    }
+
+    CLUSTER.ask(&["create", "guided", "", "a", "b", "c", "d", "e", "f"]);
+    for family in ["a", "b", "c", "d", "e", "f"] {
+        CLUSTER.ask(&["put", "guided", &keys[600], family, &format!("note_{family}"), "5", "a marker hides this"]);
+    }
+    upload_and_load(&shell, "guided");
+    expected.sort();
+    assert_same_lines(&CLUSTER.ask(&["scan", "guided"]), &expected, "a scan");
 }
 
 #[test]
@@ -186,8 +262,7 @@ fn the_fixtures_are_what_hbase_writes() {
         ("encrypted", CODECS[0], Encoding::None, Bloom::None, &["encrypted"]),
     ];
     let line = |cell: &OwnedCell| {
-        let marker =
-            if cell.kind == hfile_format::CellKind::Put { String::new() } else { format!("\t{:?}", cell.kind) };
+        let marker = if cell.kind == CellKind::Put { String::new() } else { format!("\t{:?}", cell.kind) };
         format!(
             "{}\tfam\t{}\t{}\t{}{marker}\n",
             Escaped(&cell.row),

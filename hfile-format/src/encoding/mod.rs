@@ -96,7 +96,7 @@ pub(crate) trait Layout {
 }
 
 #[inline(always)]
-fn key_len(key: &Key) -> usize {
+pub(crate) fn key_len(key: &Key) -> usize {
     KEY_OVERHEAD + key.row.len() + key.family.len() + key.qualifier.len()
 }
 

@@ -3,19 +3,16 @@
 use std::mem;
 use std::ops::Range;
 
+use super::row_writer::{Pending, RowWriter, room};
 use super::{Qualifiers, WriterOptions};
 use crate::bloom::KeyHash;
 use crate::cell::KeyBuf;
 use crate::codec::Compressor;
 use crate::encoding::{Delta, Diff, FastDiff, Layout, Plain, Prefix};
 use crate::error::{Error, Result};
-use crate::wire::{Output, Padded, common_prefix_len};
-use crate::{Bloom, Cell, CellKind, Column, Encoding, Escaped, Key, MAX_FAMILY_LEN, MAX_ROW_LEN, unencoded_cell_len};
-
-/// Keeps a block's lengths well within an i32, and within what the reader takes.
-const MAX_UNENCODED_LEN: u64 = 256 << 20;
-/// The most by which any encoding's cell exceeds the unencoded one, and what a padded copy may write beyond it.
-const ENCODING_SLACK: usize = 16 + Padded::STRIDE;
+use crate::guided::{Guide, Matching, Outline, RowMark, column_tag};
+use crate::wire::{Padded, common_prefix_len};
+use crate::{Bloom, Cell, Column, Encoding, Escaped, Key, MAX_FAMILY_LEN, MAX_ROW_LEN};
 
 /// Totals over cells, for the file info.
 #[derive(Clone, Copy)]
@@ -62,12 +59,18 @@ pub struct DataBlock {
     /// One for each distinct Bloom key, in order.
     pub(super) hashes: Vec<KeyHash>,
     pub(super) options: WriterOptions,
+    matching: Matching,
 }
 
 impl DataBlock {
     /// About the bytes that it takes, in memory and in a file.
     pub fn size(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// How it was compressed, which is never [`Matching::Trial`].
+    pub fn matching(&self) -> Matching {
+        self.matching
     }
 
     /// The key of its first cell.
@@ -78,24 +81,6 @@ impl DataBlock {
     /// The key of its last cell.
     pub fn last_key(&self) -> Key<'_> {
         self.last.key()
-    }
-}
-
-/// A cell that is about to be written, less its row and family.
-#[derive(Clone, Copy)]
-pub(super) struct Pending<'a> {
-    pub qualifier: Padded<'a>,
-    pub timestamp: i64,
-    pub kind: CellKind,
-    pub value: Padded<'a>,
-    /// If it is known to sort after the cell before it in its call: the leading bytes that their qualifiers share.
-    pub shared: Option<usize>,
-}
-
-impl<'a> Pending<'a> {
-    #[inline(always)]
-    fn key(&self, row: &'a [u8], family: &'a [u8]) -> Key<'a> {
-        Key { row, family, qualifier: self.qualifier.bytes(), timestamp: self.timestamp, kind: self.kind }
     }
 }
 
@@ -116,6 +101,8 @@ pub struct BlockEncoder {
     totals: Totals,
     hashes: Vec<KeyHash>,
     row_starts: Vec<usize>,
+    /// It has cells only if the codec can be guided.
+    outline: Outline,
 }
 
 impl BlockEncoder {
@@ -136,10 +123,11 @@ impl BlockEncoder {
             totals: Totals::NONE,
             hashes: Vec::new(),
             row_starts: Vec::new(),
+            outline: Outline::default(),
         })
     }
 
-    /// The size of the open block's cells, as [`unencoded_cell_len`] counts it.
+    /// The size of the open block's cells, as [`unencoded_cell_len`](crate::unencoded_cell_len) counts it.
     pub fn unencoded_len(&self) -> usize {
         self.totals.unencoded_bytes as usize
     }
@@ -164,14 +152,16 @@ impl BlockEncoder {
 
     /// Adds cells of one row, in order. This is quicker than [`append`](Self::append) for each.
     pub fn append_row<'a>(&mut self, row: &[u8], columns: impl IntoIterator<Item = Column<'a>>) -> Result<()> {
+        let is_guided = self.is_guided();
         let pending = |Column { qualifier, timestamp, kind, value }: Column<'a>| Pending {
             qualifier: qualifier.into(),
+            tag: if is_guided { column_tag(qualifier) } else { 0 },
             timestamp,
             kind,
             value: value.into(),
-            shared: None,
+            shared: 0,
         };
-        self.append_cells(row, columns.into_iter().map(pending))
+        self.append_cells::<false>(row, columns.into_iter().map(pending))
     }
 
     /// Adds a Put for each of `qualifiers` whose value is not `None`. Values past the last qualifier are not asked for.
@@ -184,24 +174,38 @@ impl BlockEncoder {
         timestamp: i64,
         values: impl IntoIterator<Item = Option<Padded<'a>>>,
     ) -> Result<()> {
-        self.append_cells(row, qualifiers.puts(timestamp, values.into_iter()))
+        self.append_cells::<true>(row, qualifiers.puts(timestamp, values.into_iter()))
     }
 
     #[inline(always)]
-    fn append_cells<'a>(&mut self, row: &[u8], cells: impl Iterator<Item = Pending<'a>>) -> Result<()> {
+    fn is_guided(&self) -> bool {
+        Guide::writes(self.options.compression.codec())
+    }
+
+    /// If `ALIKE`, the cells are Puts with one timestamp, known to be in order.
+    #[inline(always)]
+    fn append_cells<'a, const ALIKE: bool>(
+        &mut self,
+        row: &[u8],
+        cells: impl Iterator<Item = Pending<'a>>,
+    ) -> Result<()> {
         if !(1..=MAX_ROW_LEN).contains(&row.len()) {
             return Err(Error::Invalid(format!("a row must be 1 to {MAX_ROW_LEN} bytes long, not {}", row.len())));
         }
         match self.options.encoding {
-            Encoding::None | Encoding::RowIndexV1 => self.encode_row::<Plain>(row, cells),
-            Encoding::Prefix => self.encode_row::<Prefix>(row, cells),
-            Encoding::Diff => self.encode_row::<Diff>(row, cells),
-            Encoding::FastDiff => self.encode_row::<FastDiff>(row, cells),
+            Encoding::None | Encoding::RowIndexV1 => self.encode_row::<Plain, ALIKE>(row, cells),
+            Encoding::Prefix => self.encode_row::<Prefix, ALIKE>(row, cells),
+            Encoding::Diff => self.encode_row::<Diff, ALIKE>(row, cells),
+            Encoding::FastDiff => self.encode_row::<FastDiff, ALIKE>(row, cells),
         }
     }
 
     #[inline(always)]
-    fn encode_row<'a, L: Layout>(&mut self, row: &[u8], mut cells: impl Iterator<Item = Pending<'a>>) -> Result<()> {
+    fn encode_row<'a, L: Layout, const ALIKE: bool>(
+        &mut self,
+        row: &[u8],
+        mut cells: impl Iterator<Item = Pending<'a>>,
+    ) -> Result<()> {
         let Some(head) = cells.next() else { return Ok(()) };
         let family = self.last.family.as_slice();
         let (bloom, starts_block) = (self.options.bloom, self.first.is_none());
@@ -220,13 +224,15 @@ impl BlockEncoder {
         let delta = previous_value.filter(|_| !starts_block);
         let delta =
             delta.map(|value| Delta::new::<L>((previous, value), (head.qualifier, head.value), same_row, shared));
+        let (is_guided, first_cell) = (self.is_guided(), self.outline.cells.len());
         let mut writer = RowWriter {
+            marks: is_guided.then_some(&mut self.outline.cells),
             buffer: &mut self.buffer,
             at: self.payload_len,
             value_at: self.last_value.start,
             totals: self.totals,
         };
-        writer.write::<L>(&key, head.value, delta.as_ref())?;
+        let key_end = writer.write::<L>(&key, &head, delta.as_ref())?;
 
         let hashes_before = self.hashes.len();
         let starts_bloom_key = match bloom {
@@ -240,22 +246,25 @@ impl BlockEncoder {
             self.hashes.push(KeyHash::of(&bloom.key(row, key.qualifier)));
         }
 
-        let mut tail = head;
-        for cell in cells {
-            let (previous, key) = (tail.key(row, family), cell.key(row, family));
-            let written = match cell.shared.map_or_else(|| order_within_row(&previous, &key), Ok) {
-                Ok(shared) => {
-                    let delta = Delta::new::<L>((previous, tail.value), (cell.qualifier, cell.value), true, shared);
-                    writer.write::<L>(&key, cell.value, Some(&delta))
+        let written = if ALIKE && bloom != Bloom::RowCol {
+            writer.write_alike::<L>(&key, head, cells)
+        } else {
+            cells.try_fold(head, |tail, cell| {
+                let (previous, key) = (tail.key(row, family), cell.key(row, family));
+                let shared = order_within_row(&previous, &key)?;
+                let delta = Delta::new::<L>((previous, tail.value), (cell.qualifier, cell.value), true, shared);
+                writer.write::<L>(&key, &cell, Some(&delta))?;
+                if bloom == Bloom::RowCol && previous.qualifier != key.qualifier {
+                    self.hashes.push(KeyHash::of(&bloom.key(row, key.qualifier)));
                 }
-                Err(error) => Err(error),
-            };
-            written.inspect_err(|_| self.hashes.truncate(hashes_before))?;
-            if bloom == Bloom::RowCol && previous.qualifier != key.qualifier {
-                self.hashes.push(KeyHash::of(&bloom.key(row, key.qualifier)));
-            }
-            tail = cell;
-        }
+                Ok(cell)
+            })
+        };
+        let (at, value_at, totals) = (writer.at, writer.value_at, writer.totals);
+        let tail = written.inspect_err(|_| {
+            self.hashes.truncate(hashes_before);
+            self.outline.cells.truncate(first_cell);
+        })?;
 
         if self.options.encoding == Encoding::RowIndexV1 && (starts_block || !same_row) {
             self.row_starts.push(self.payload_len);
@@ -263,10 +272,12 @@ impl BlockEncoder {
         if starts_block {
             self.first = Some(key.into());
         }
-        (self.payload_len, self.totals) = (writer.at, writer.totals);
-        self.last_value = writer.value_at..writer.value_at + tail.value.len();
+        (self.payload_len, self.totals) = (at, totals);
+        self.last_value = value_at..value_at + tail.value.len();
         if !same_row {
             row.clone_into(&mut self.last.row);
+            let mark = RowMark { first_cell: first_cell as u32, key_end: key_end as u32, key_len: row.len() as u32 };
+            self.outline.rows.push(mark);
         }
         tail.qualifier.bytes().clone_into(&mut self.last.qualifier);
         (self.last.timestamp, self.last.kind) = (tail.timestamp, tail.kind);
@@ -274,7 +285,7 @@ impl BlockEncoder {
     }
 
     /// Ends the open block and compresses it. Gives `None` if it has no cells.
-    pub fn finish_block(&mut self) -> Result<Option<DataBlock>> {
+    pub fn finish_block(&mut self, matching: Matching) -> Result<Option<DataBlock>> {
         let Some(first) = self.first.take() else { return Ok(None) };
         let encoding = self.options.encoding;
         let cells_start = encoding.header_len();
@@ -292,11 +303,13 @@ impl BlockEncoder {
         }
 
         let payload_len = out.at;
-        let bytes = self.compressor.compress(&self.buffer[..payload_len])?;
+        let compressed = self.compressor.compress_cells(&self.buffer[..payload_len], &self.outline, matching);
+        self.outline.clear();
+        let (bytes, matching) = compressed?;
         let hashes = self.hashes.drain(..).collect();
         let last = self.last.clone();
         self.last.row.clear();
-        Ok(Some(DataBlock { bytes, payload_len, first, last, totals, hashes, options: self.options }))
+        Ok(Some(DataBlock { bytes, payload_len, first, last, totals, hashes, options: self.options, matching }))
     }
 }
 
@@ -309,72 +322,4 @@ fn order_within_row(previous: &Key, key: &Key) -> Result<usize> {
         (before, after) => before < after,
     };
     if in_order { Ok(shared) } else { Err(Error::out_of_order(&{ *previous }, &{ *key })) }
-}
-
-#[inline(always)]
-fn room(buffer: &mut Vec<u8>, at: usize, len: usize) -> Output<'_> {
-    if buffer.len() < at + len {
-        grow(buffer, at + len);
-    }
-    Output { buffer, at }
-}
-
-#[cold]
-fn grow(buffer: &mut Vec<u8>, len: usize) {
-    buffer.resize(len + 4096, 0);
-}
-
-/// The end of the payload while a row is being written; the encoder adopts it if the whole row is valid.
-struct RowWriter<'a> {
-    buffer: &'a mut Vec<u8>,
-    at: usize,
-    /// Where the last value that was written starts.
-    value_at: usize,
-    totals: Totals,
-}
-
-impl RowWriter<'_> {
-    #[inline(always)]
-    fn write<L: Layout>(&mut self, key: &Key, value: Padded, delta: Option<&Delta>) -> Result<()> {
-        let len = unencoded_cell_len(key.row.len(), key.family.len(), key.qualifier.len(), value.len());
-        let totals = &mut self.totals;
-        totals.unencoded_bytes += len as u64;
-        if totals.unencoded_bytes > MAX_UNENCODED_LEN {
-            return Err(invalid_cell(*key, "makes its block larger than 256 MiB"));
-        }
-        totals.cells += 1;
-        totals.value_bytes += value.len() as u64;
-        // Most cells repeat the timestamp and kind of the one before, which changes no total below.
-        let repeats = |delta: &Delta| delta.previous.timestamp == key.timestamp && delta.previous.kind == key.kind;
-        if key.kind != CellKind::Put || !delta.is_some_and(repeats) {
-            if !(0..i64::MAX).contains(&key.timestamp) || key.kind == CellKind::Maximum {
-                return Err(invalid_cell(*key, "needs a real kind, and a timestamp from 0 to below 2^63 - 1"));
-            }
-            // These hide all that is older, so a read of any earlier time must not skip the file.
-            let reaches_back = matches!(key.kind, CellKind::DeleteColumn | CellKind::DeleteFamily);
-            totals.min_timestamp = totals.min_timestamp.min(if reaches_back { 0 } else { key.timestamp });
-            totals.max_timestamp = totals.max_timestamp.max(key.timestamp);
-            totals.family_deletes += u64::from(key.kind.deletes_family());
-            if key.kind == CellKind::Put {
-                totals.earliest_put = totals.earliest_put.min(key.timestamp);
-            }
-        }
-
-        let mut out = room(self.buffer, self.at, len + ENCODING_SLACK);
-        match delta {
-            Some(delta) => L::put_next(&mut out, key, value.len(), delta),
-            None => L::put_first(&mut out, key, value.len()),
-        };
-        if !delta.is_some_and(|delta| delta.omits_value) {
-            self.value_at = out.at;
-            out.padded(value);
-        }
-        self.at = out.at;
-        Ok(())
-    }
-}
-
-#[cold]
-fn invalid_cell(key: Key, problem: &str) -> Error {
-    Error::Invalid(format!("the cell {key} {problem}"))
 }

@@ -6,6 +6,7 @@ mod block_sink;
 mod bloom_builder;
 mod index_builder;
 mod qualifiers;
+mod row_writer;
 
 use std::io::Write;
 
@@ -14,7 +15,7 @@ pub use block_encoder::{BlockEncoder, DataBlock};
 pub use qualifiers::Qualifiers;
 
 use crate::error::{Error, Result};
-use crate::{Bloom, Cell, Compression, Encoding, MAX_ROW_LEN};
+use crate::{Bloom, Cell, Compression, Encoding, MAX_ROW_LEN, Matching};
 
 /// A file's settings. HBase reads them from the file, so they need not match the family's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,12 +67,16 @@ impl WriterOptions {
 pub struct Writer<W> {
     encoder: BlockEncoder,
     assembler: FileAssembler<W>,
+    blocks: usize,
+    /// That of the last block.
+    matching: Matching,
 }
 
 impl<W: Write> Writer<W> {
     /// Starts a file for the cells of `family`.
     pub fn new(out: W, family: &[u8], options: WriterOptions) -> Result<Self> {
-        Ok(Self { encoder: BlockEncoder::new(family, options)?, assembler: FileAssembler::new(out, options)? })
+        let (encoder, assembler) = (BlockEncoder::new(family, options)?, FileAssembler::new(out, options)?);
+        Ok(Self { encoder, assembler, blocks: 0, matching: Matching::Trial })
     }
 
     /// Adds a cell, which must sort after the one before it.
@@ -90,6 +95,10 @@ impl<W: Write> Writer<W> {
     }
 
     fn finish_block(&mut self) -> Result<()> {
-        self.encoder.finish_block()?.map_or(Ok(()), |block| self.assembler.append(block))
+        let is_trial = self.blocks.is_multiple_of(Matching::BLOCKS_PER_TRIAL);
+        let block = self.encoder.finish_block(if is_trial { Matching::Trial } else { self.matching })?;
+        let Some(block) = block else { return Ok(()) };
+        (self.blocks, self.matching) = (self.blocks + 1, block.matching());
+        self.assembler.append(block)
     }
 }

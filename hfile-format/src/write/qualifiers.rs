@@ -1,7 +1,8 @@
 //! The columns that many rows have, checked and compared with each other once.
 
-use super::block_encoder::Pending;
+use super::row_writer::Pending;
 use crate::error::{Error, Result};
+use crate::guided::column_tag;
 use crate::wire::{Padded, common_prefix_len};
 use crate::{CellKind, Escaped};
 
@@ -13,6 +14,7 @@ struct Qualifier {
     padded: Box<[u8]>,
     /// The leading bytes that it shares with the one before.
     shared: usize,
+    tag: u32,
 }
 
 impl Qualifiers {
@@ -25,6 +27,7 @@ impl Qualifiers {
         let prepare = |(name, before): (&&[u8], &&[u8])| Qualifier {
             padded: [name, &[0; Padded::STRIDE][..]].concat().into(),
             shared: common_prefix_len(before, name),
+            tag: column_tag(name),
         };
         Ok(Self(names.iter().zip([&&[][..]].into_iter().chain(names)).map(prepare).collect()))
     }
@@ -50,12 +53,12 @@ impl<'a, V: Iterator<Item = Option<Padded<'a>>>> Iterator for Puts<'a, V> {
         // Two sorted names share the least that any neighbours between them do.
         let mut shared = usize::MAX;
         loop {
-            let Qualifier { padded, shared: with_neighbour } = self.qualifiers.next()?;
+            let Qualifier { padded, shared: with_neighbour, tag } = self.qualifiers.next()?;
             shared = shared.min(*with_neighbour);
             if let Some(value) = self.values.next()? {
                 let qualifier = Padded::new(padded, padded.len().wrapping_sub(Padded::STRIDE))?;
                 let (timestamp, kind) = (self.timestamp, CellKind::Put);
-                return Some(Pending { qualifier, timestamp, kind, value, shared: Some(shared) });
+                return Some(Pending { qualifier, tag: *tag, timestamp, kind, value, shared });
             }
         }
     }

@@ -1,7 +1,9 @@
 //! Seeded cells of awkward shapes, shared by this crate's tests and those against HBase.
 
 use fastrand::Rng;
-use hfile_format::{Cell, CellKind, Compression, Key, Writer, WriterOptions, ZstdFraming};
+use hfile_format::{
+    BlockEncoder, Cell, CellKind, Compression, FileAssembler, Key, Matching, Writer, WriterOptions, ZstdFraming,
+};
 
 pub const FAMILY: &[u8] = b"fam";
 pub const CODECS: [Compression; 5] = [
@@ -75,6 +77,51 @@ pub fn awkward_cells(seed: u64, rows: usize) -> Vec<OwnedCell> {
     cells.sort_by(|a, b| a.cell().key.cmp(&b.cell().key));
     cells.dedup_by(|a, b| a.cell().key == b.cell().key);
     cells
+}
+
+/// Sorted rows with the same columns, as a table has: one repeats a part of the key, one is JSON, and one is now and
+/// then a delete marker. With `has_own_times`, each row has its own timestamp.
+pub fn regular_cells(seed: u64, rows: usize, has_own_times: bool) -> Vec<OwnedCell> {
+    let (mut random, mut cells) = (Rng::with_seed(seed), Vec::new());
+    for _ in 0..rows {
+        let (order, system) = (format!("20240115{:012}", random.u32(..)), ["PAY", "REFUND"][random.usize(..2)]);
+        let row = format!("{:032x}_{order}_{system}", random.u128(..));
+        let timestamp = 1_705_276_800_000 + if has_own_times { random.i64(0..86_400_000) } else { 0 };
+        let details = format!(r#"{{"channel":"{system}","points":{},"currency":"CNY"}}"#, random.u16(..));
+        let remark = random.bool().then(|| format!("refund #{}", random.u16(..)));
+        let amount = format!("{}.{:02}", random.u16(..), random.u8(..100));
+        let token: String = std::iter::repeat_with(|| random.alphanumeric()).take(60).collect();
+        let values = [Some(amount), Some(details), Some(order), remark, Some(system.into()), Some(token)];
+        for (qualifier, value) in ["amount", "details", "order_no", "remark", "system", "token"].into_iter().zip(values)
+        {
+            cells.push(OwnedCell {
+                row: row.clone().into(),
+                qualifier: qualifier.into(),
+                timestamp,
+                kind: if value.is_some() { CellKind::Put } else { CellKind::DeleteColumn },
+                value: value.unwrap_or_default().into(),
+                tags: Vec::new(),
+                sequence_id: 0,
+            });
+        }
+    }
+    cells.sort_by(|a, b| a.cell().key.cmp(&b.cell().key));
+    cells
+}
+
+/// With no trials: every block has this matching.
+pub fn write_matching(cells: &[OwnedCell], options: WriterOptions, matching: Matching) -> Vec<u8> {
+    let mut encoder = BlockEncoder::new(FAMILY, options).unwrap();
+    let mut assembler = FileAssembler::new(Vec::new(), options).unwrap();
+    for (number, cell) in cells.iter().enumerate() {
+        encoder.append(&cell.cell()).unwrap();
+        if encoder.is_full() || number + 1 == cells.len() {
+            let block = encoder.finish_block(matching).unwrap().unwrap();
+            assert_eq!(block.matching(), matching);
+            assembler.append(block).unwrap();
+        }
+    }
+    assembler.finish().unwrap().0
 }
 
 pub fn write(cells: &[OwnedCell], options: WriterOptions) -> Vec<u8> {

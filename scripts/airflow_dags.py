@@ -1,4 +1,4 @@
-"""Airflow 3 DAGs for hfilegen: one day at a time, a backfill, and one large batch built by many workers.
+"""Airflow 3 DAGs for hfilegen: one day at a time, a backfill, and large batches and exports in tasks on many workers.
 
 Put `hfilegen` on the workers' PATH, and set these Airflow variables:
 
@@ -8,13 +8,15 @@ Put `hfilegen` on the workers' PATH, and set these Airflow variables:
     hfilegen_run_flags   optional: flags that only `hfilegen run` takes, such as --staging
 """
 
+import argparse
 import json
 import shlex
 import subprocess
+import time
 from datetime import datetime, timedelta
 from typing import Any
 
-from airflow.sdk import CronDataIntervalTimetable, Param, Variable, dag, get_current_context, task
+from airflow.sdk import CronDataIntervalTimetable, Param, Variable, chain, dag, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
 # As the export's directories spell a date.
@@ -26,6 +28,9 @@ RETRIES = {
     "max_retry_delay": timedelta(minutes=30),
 }
 DATES = {"first": Param(type="string"), "last": Param(type="string")}
+IN_TASKS = {"out": Param(type="string"), "tasks": Param(16, type="integer")}
+# A wave with no tasks is skipped.
+IN_WAVES = {**RETRIES, "trigger_rule": "none_failed"}
 
 Result = dict[str, Any]
 
@@ -100,42 +105,107 @@ def hfilegen_backfill() -> None:
     run()
 
 
-@dag(
-    schedule=None,
-    params={**DATES, "out": Param(type="string"), "tasks": Param(16, type="integer")},
-    default_args={**RETRIES, "trigger_rule": "none_failed"},
-)
+def shard(command: str, out: str, *flags: object) -> Result:
+    return hfilegen("shard", command, *flags, f"--out={out}", "--tasks", param("tasks"))
+
+
+def beside_build(what: str) -> str:
+    """A result says how things stood at one time, so each gets a new directory."""
+    return f"{param('out').rstrip('/')}.{what}-{int(time.time())}"
+
+
+def job_and_clusters() -> list[str]:
+    """Of the job's flags, those that a command takes which reads no export."""
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    names = ("cluster", "var", "hadoop-conf", "keytab", "principal")
+    for name in names:
+        parser.add_argument(f"--{name}", dest=name, action="append", default=[])
+    parser.add_argument("--group-access", action="store_true")
+    found = vars(parser.parse_known_args(flags_in("hfilegen_job_flags"))[0])
+    flags = [f"--{name}={value}" for name in names for value in found[name]]
+    return ["--job", Variable.get("hfilegen_job"), *flags, *(["--group-access"] if found["group_access"] else [])]
+
+
+@task
+def prepare() -> Result:
+    return shard("prepare", param("out"), *job_over(*dates()))
+
+
+@task
+def wave(prepared: Result, number: int) -> list[str]:
+    return [name for names in prepared["waves"][number : number + 1] for name in names]
+
+
+@task
+def work(prepared: Result, name: str) -> None:
+    hfilegen("shard", "work", prepared["out"], name)
+
+
+@task
+def join(prepared: Result) -> Result:
+    return hfilegen("shard", "join", prepared["out"])
+
+
+def do_waves(prepared: Any, waves: int) -> Any:
+    """Mapped tasks for up to so many waves, and then the join, which it gives."""
+    mapped = [work.partial(prepared=prepared).expand(name=wave(prepared, number)) for number in range(waves)]
+    joined = join(prepared)
+    chain(*mapped, joined)
+    return joined
+
+
+@dag(schedule=None, params={**DATES, **IN_TASKS}, default_args=IN_WAVES)
 def hfilegen_sharded() -> None:
     """One batch of dates, built on HDFS at `out` by mapped tasks, and then loaded."""
-
-    @task
-    def prepare() -> Result:
-        job = job_over(*dates())
-        return hfilegen("shard", "prepare", *job, f"--out={param('out')}", "--tasks", param("tasks"))
-
-    @task
-    def wave(prepared: Result, number: int) -> list[str]:
-        return [name for names in prepared["waves"][number : number + 1] for name in names]
-
-    @task
-    def work(name: str) -> None:
-        hfilegen("shard", "work", param("out"), name)
-
-    @task
-    def join() -> Result:
-        return hfilegen("shard", "join", param("out"))
 
     @task
     def run() -> Result:
         return run_over(*dates(), f"--build={param('out')}", "--remove-build")
 
-    prepared = prepare()
-    # Most jobs have two waves, and the third is then skipped.
-    first, second, third = (work.expand(name=wave(prepared, number)) for number in range(3))
-    joined = join()
-    first >> second >> third >> joined >> run()
+    do_waves(prepare(), 3) >> run()
+
+
+@dag(schedule=None, params={**DATES, **IN_TASKS}, default_args=IN_WAVES)
+def hfilegen_all_in_tasks() -> None:
+    """As `hfilegen_sharded`, with the check and the proof in tasks too. It needs the rights to read the files."""
+
+    @task
+    def check() -> Result:
+        # Conflicts are left to the load, which has the rule for them.
+        return shard("check", beside_build("checked"), param("out"), *job_and_clusters(), "--on-existing=keep")
+
+    @task
+    def load(checked: Result) -> Result:
+        return run_over(*dates(), f"--build={param('out')}", f"--checked={checked['out']}", "--load-only")
+
+    @task
+    def verify() -> Result:
+        return shard("verify", beside_build("verified"), *job_over(*dates()), "--work", Variable.get("hfilegen_work"))
+
+    @task
+    def finish() -> Result:
+        return run_over(*dates(), f"--build={param('out')}", "--remove-build")
+
+    to_check, to_verify = check(), verify()
+    do_waves(prepare(), 3) >> to_check
+    load(do_waves(to_check, 1)) >> to_verify
+    do_waves(to_verify, 3) >> finish()
+
+
+@dag(schedule=None, params={**IN_TASKS, "flags": Param("", type="string")}, default_args=IN_WAVES)
+def hfilegen_export() -> None:
+    """The job's table as Parquet on HDFS at `out`. `flags` are further ones of `hfilegen export`."""
+
+    @task
+    def export() -> Result:
+        flags = [*job_and_clusters(), "--work", Variable.get("hfilegen_work"), *shlex.split(param("flags"))]
+        return shard("export", param("out"), *flags)
+
+    do_waves(export(), 1)
 
 
 hfilegen_daily()
 hfilegen_backfill()
 hfilegen_sharded()
+hfilegen_all_in_tasks()
+hfilegen_export()

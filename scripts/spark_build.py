@@ -1,8 +1,11 @@
-"""Build on a Spark cluster: Spark schedules and retries the tasks of `hfilegen shard`, and ships the binary.
+"""Build, check, verify or export on a Spark cluster:
+Spark schedules and retries the tasks of `hfilegen shard`, and ships the binary.
 
     spark-submit spark_build.py --tasks 64 --out hdfs://ns/builds/day -- --job orders.toml --var dt=2024-01-15
+    spark-submit spark_build.py --do verify --tasks 64 --out hdfs://ns/proof -- --job orders.toml --var dt=2024-01-15
 
-What follows -- is as for `hfilegen build`. The result and the exit code are hfilegen's own.
+What follows -- is as for `hfilegen build`, or for the `hfilegen shard` command that --do names.
+The result and the exit code are hfilegen's own.
 Run it again after a failure, and only the tasks that are left are done.
 """
 
@@ -55,10 +58,11 @@ def do_waves(args: argparse.Namespace, waves: list[list[str]], shared: Sequence[
     return None
 
 
-def build(args: argparse.Namespace) -> Result:
+def in_tasks(args: argparse.Namespace) -> Result:
     shared = [flag for flag in args.job if flag == "--group-access"]
     shard = [args.binary, *(["--hadoop-conf", args.hadoop_conf] if args.hadoop_conf else []), "shard"]
-    prepared = hfilegen(*shard, "prepare", "--out", args.out, "--tasks", str(args.tasks), *args.job)
+    command = "prepare" if args.do == "build" else args.do
+    prepared = hfilegen(*shard, command, "--out", args.out, "--tasks", str(args.tasks), *args.job)
     if prepared["exit_code"]:
         return prepared
     # With its NameNode, and absolute.
@@ -72,6 +76,7 @@ def build(args: argparse.Namespace) -> Result:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--do", choices=["build", "check", "verify", "export"], default="build")
     parser.add_argument("--out", required=True, help="a new directory on HDFS")
     parser.add_argument("--tasks", type=int, required=True, help="in each wave")
     parser.add_argument("--memory", default="1GiB", help="for each task, out of spark.executor.memoryOverhead")
@@ -82,7 +87,7 @@ def main() -> None:
     if not args.binary or not os.access(args.binary, os.X_OK):
         parser.error("put hfilegen on the PATH, or name it with --binary")
     args.binary = os.path.abspath(args.binary)
-    result = build(args)
+    result = in_tasks(args)
     print(json.dumps(result))
     sys.exit(result["exit_code"])
 

@@ -48,7 +48,7 @@ pub use hfile_format::StoredRow;
 pub use hfilegen_base::Refusal;
 pub use replication::Peer;
 pub use rights::Right;
-pub use snapshot::{FileId, FileUse, ReadLimits, Snapshot, SnapshotRows};
+pub use snapshot::{FileId, FileUse, ReadLimits, SharedSnapshot, Snapshot, SnapshotRows};
 pub use table::{Region, TableClient};
 pub use table_lock::TableLock;
 
@@ -141,7 +141,8 @@ impl<'p> Cluster<'p> {
         Ok(())
     }
 
-    fn with_config(
+    /// `location` says where the config is from, for errors.
+    pub fn with_config(
         name: &str,
         location: &str,
         config: HadoopConfig,

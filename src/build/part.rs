@@ -47,6 +47,11 @@ impl Share {
         edge(self.number)..edge(self.number + 1)
     }
 
+    pub fn of_slice<T>(self, whole: &[T]) -> &[T] {
+        let part = self.part_of(0..whole.len() as u64);
+        &whole[part.start as usize..part.end as usize]
+    }
+
     /// Whole regions, so that none gets an extra file. There may be none.
     pub fn regions_of(self, table: &Table) -> Range<u64> {
         self.part_of(0..table.splits.len() as u64 + 1)

@@ -145,7 +145,7 @@ impl TableRows<'_> {
     }
 
     /// For a part of the main table: its rows that lost to a different one, if an index needs to know.
-    pub(super) fn into_losers(self) -> Option<RowSet> {
+    pub(crate) fn into_losers(self) -> Option<RowSet> {
         self.dedup.losers
     }
 

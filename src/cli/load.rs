@@ -18,6 +18,7 @@ use serde_json::json;
 use super::Context;
 use super::clusters::{ClusterFlags, new_file_name, worst};
 use super::job_flags::{JobFileFlags, JobFlags};
+use super::range_tasks::CheckedFlag;
 use super::reading::{ReadFlags, source_words};
 use super::report::{Report, count};
 use super::words::one_of;
@@ -55,6 +56,7 @@ impl WriteFlags {
             takes_locks: !self.no_lock,
             allows_unnamed_peers: self.allow_unnamed_peers,
             is_verified_next: false,
+            earlier_check: None,
             reading: ReadFlags::by_rpc().options(resources),
             upload: UploadOptions::default(),
             store_file_limit: StoreFileLimit { max_files: None, max_wait: Duration::ZERO },
@@ -76,6 +78,8 @@ pub struct StagingFlags {
     max_wait: Duration,
     #[command(flatten)]
     read: ReadFlags,
+    #[command(flatten)]
+    checked: CheckedFlag,
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
@@ -94,11 +98,12 @@ impl StagingFlags {
         Ok(())
     }
 
-    pub fn options(&self, others: LoadOptions, resources: &Resources) -> LoadOptions {
+    pub fn options(&self, others: LoadOptions, resources: &Resources, context: &Context) -> Result<LoadOptions> {
         let store_file_limit =
             StoreFileLimit { max_files: self.max_files.map(|files| files as usize), max_wait: self.max_wait };
         let upload = UploadOptions { max_bandwidth: self.read.max_bandwidth, ..others.upload };
-        LoadOptions { reading: self.read.options(resources), upload, store_file_limit, ..others }
+        let (reading, earlier_check) = (self.read.options(resources), self.checked.read(context)?);
+        Ok(LoadOptions { reading, earlier_check, upload, store_file_limit, ..others })
     }
 }
 
@@ -154,7 +159,8 @@ impl LoadFlags {
         self.clusters.apply(&mut spec)?;
         context.required_clusters(&spec)?;
         self.staging.apply(&mut spec)?;
-        let options = self.staging.options(self.step.options(Method::BulkLoad, &resources, context)?, &resources);
+        let options =
+            self.staging.options(self.step.options(Method::BulkLoad, &resources, context)?, &resources, context)?;
         load_and_report(&context.storage.path(&self.build)?, &options, &spec, context)
     }
 }
@@ -225,7 +231,7 @@ fn load_and_report(build: &FsPath, options: &LoadOptions, spec: &JobSpec, contex
     Ok(Report { text, json, failure: worst(done.clusters.iter().filter_map(|cluster| cluster.error.as_ref())) })
 }
 
-fn describe(table: &TableLoad, was_written: bool, rule: OnExisting) -> String {
+pub fn describe(table: &TableLoad, was_written: bool, rule: OnExisting) -> String {
     let mut parts = vec![match table {
         _ if !was_written => "checked, and nothing written".into(),
         TableLoad { rows_put: 1.., .. } => format!("put {}", count(table.rows_put, "row")),

@@ -12,6 +12,7 @@ mod log;
 mod manuals;
 mod metrics;
 mod plan;
+mod range_tasks;
 mod reading;
 mod registry;
 mod report;
@@ -85,7 +86,7 @@ enum Command {
     Plan(plan::PlanFlags),
     /// Turn an export into sorted HFiles, one for each region and family, and a manifest
     Build(build::BuildFlags),
-    /// Build in independent tasks, on many machines
+    /// Build, check, verify or export in independent tasks, on many machines
     #[command(subcommand)]
     Shard(shard::ShardCommand),
     /// Copy a build to HDFS, ready for HBase's completebulkload

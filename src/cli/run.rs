@@ -40,6 +40,11 @@ impl DateFlags {
     pub fn range(&self) -> Option<(Day, Day)> {
         self.from.zip(self.to)
     }
+
+    /// `spec` for all of these dates at once.
+    pub fn spec_over(&self, spec: JobSpec) -> Result<JobSpec> {
+        Ok(Dates::of(&spec, self.range())?.map(|dates| dates.spec_over(&spec, dates.span)).unwrap_or(spec))
+    }
 }
 
 #[derive(Args)]
@@ -106,6 +111,9 @@ pub struct RunFlags {
     /// Remove that build once every cluster has verified
     #[arg(long, requires = "build")]
     remove_build: bool,
+    /// Stop once the dates are loaded, and leave their proof to `shard verify` or to a later run
+    #[arg(long, conflicts_with = "sample")]
+    load_only: bool,
     /// Build in this many tasks; a run that stops loses the work of one at most
     /// [default: one for 2 million rows, up to 16]
     #[arg(long, value_name = "N", conflicts_with = "build")]
@@ -149,9 +157,14 @@ impl RunFlags {
             dropped_clusters: &self.drop_cluster,
             given_build: self.build.map(|build| context.storage.path(&build)).transpose()?,
             removes_given_build: self.remove_build,
+            only_loads: self.load_only,
             tasks: self.tasks,
             key_check: registry.as_deref(),
-            load: self.staging.options(self.write.options(Method::BulkLoad, work.clone(), &resources), &resources),
+            load: self.staging.options(
+                self.write.options(Method::BulkLoad, work.clone(), &resources),
+                &resources,
+                context,
+            )?,
             sample: self.sample,
             again: self.again,
             allows_new_key: self.allow_new_key,

@@ -6,6 +6,8 @@ pub mod get;
 #[doc(hidden)]
 pub mod inspect;
 pub mod load;
+#[doc(hidden)]
+pub mod range_tasks;
 #[cfg(feature = "registry")]
 #[doc(hidden)]
 pub mod registry;

@@ -45,6 +45,9 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
+    /// For the options of a step that is handed its readers.
+    pub(crate) const FILES: Self = Self { read: Read::Files, memory: 0, threads: 1, max_bandwidth: None };
+
     /// For a read of so few rows that a snapshot would cost the cluster more.
     pub fn preferring_rpc(self) -> Self {
         Self { read: if self.read == Read::Auto { Read::Rpc } else { self.read }, ..self }
@@ -93,8 +96,12 @@ impl<'c> TableReader<'c> {
         if options.read == Read::Rpc {
             return Err(Error::setting("--read", "a snapshot can be read only from its files"));
         }
-        let snapshot = cluster.open_snapshot(name)?;
-        Ok(Self::new(cluster.table(&snapshot.table), Some(snapshot), ReadOptions { read: Read::Files, ..*options }))
+        Ok(Self::reading(cluster, cluster.open_snapshot(name)?, options))
+    }
+
+    /// It never goes over to the region servers.
+    pub fn reading(cluster: &'c Cluster<'c>, snapshot: Snapshot<'c>, options: &ReadOptions) -> Self {
+        Self::new(cluster.table(&snapshot.table), Some(snapshot), ReadOptions { read: Read::Files, ..*options })
     }
 
     fn new(client: TableClient<'c>, snapshot: Option<Snapshot<'c>>, options: ReadOptions) -> Self {

@@ -6,7 +6,7 @@ use crate::support::ROOT;
 
 /// Each module may use only those before it.
 const LAYERS: &str = "vars value sort resources regions source job row mapping artifact build stored plan resolve \
-    get inspect registry upload load verify shard run export";
+    get inspect registry upload load verify shard run export range_tasks";
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match path.read_dir() {

@@ -13,6 +13,7 @@ mod hfile;
 mod load;
 mod load_failures;
 mod production;
+mod range_tasks;
 mod receipts;
 mod repair;
 mod run;

@@ -5,6 +5,7 @@ mod layout;
 mod owner;
 mod rows;
 mod rules;
+mod shared;
 mod source;
 
 use hfilegen_base::{Error, EscapedBytes, KeyRange, Refusal, Result, TableName};
@@ -12,6 +13,7 @@ use hfilegen_fs::FsPath;
 use prost::Message;
 
 pub use rows::{FileId, FileUse, SnapshotRows};
+pub use shared::SharedSnapshot;
 pub use source::ReadLimits;
 
 use self::layout::MOB_REGION_START;
@@ -53,6 +55,8 @@ pub struct Snapshot<'c> {
     regions: Vec<SnapshotRegion>,
     /// The time by which cells expire, in milliseconds since 1970.
     now: i64,
+    /// By the master's clock.
+    taken_at: i64,
     owned: Option<Owned<'c>>,
 }
 
@@ -83,9 +87,8 @@ impl<'c> Cluster<'c> {
         let owned = Owned { cluster: self, name: Some(name.clone()) };
         self.make_snapshot(&name, table)?;
         self.delete_abandoned_snapshots();
-        let (snapshot, taken_at) =
-            self.read_snapshot(&name, root).map_err(|error| self.explain_closed(table, error))?;
-        Ok(Snapshot { now: taken_at, owned: Some(owned), ..snapshot })
+        let snapshot = self.read_snapshot(&name, root).map_err(|error| self.explain_closed(table, error))?;
+        Ok(Snapshot { now: snapshot.taken_at, owned: Some(owned), ..snapshot })
     }
 
     /// One that exists, and stays. Cells expire by this host's clock.
@@ -95,7 +98,7 @@ impl<'c> Cluster<'c> {
         if !is_name || layout::snapshot_dir(&root, name).entry()?.is_none() {
             return Err(missing());
         }
-        let (snapshot, _) = self.read_snapshot(name, root)?;
+        let snapshot = self.read_snapshot(name, root)?;
         self.check_files_tell(&snapshot.table, &snapshot.descriptor, &[])?;
         Ok(snapshot)
     }
@@ -126,8 +129,7 @@ impl<'c> Cluster<'c> {
         self.storage.path(&format!("{}{root}", default.trim_end_matches('/')))
     }
 
-    /// Also gives when it was taken, by the master's clock.
-    fn read_snapshot(&'c self, name: &str, root: FsPath) -> Result<(Snapshot<'c>, i64)> {
+    fn read_snapshot(&'c self, name: &str, root: FsPath) -> Result<Snapshot<'c>> {
         fn read<M: Message + Default>(file: &FsPath) -> Result<M> {
             M::decode(file.read_all()?).map_err(|cause| Error::damaged(file, cause))
         }
@@ -158,9 +160,8 @@ impl<'c> Cluster<'c> {
         }
         let now = std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
         let descriptor = Descriptor(table_schema);
-        let snapshot =
-            Snapshot { cluster: self, name: name.into(), table, descriptor, root, regions, now, owned: None };
-        Ok((snapshot, description.creation_time.unwrap_or(now)))
+        let taken_at = description.creation_time.unwrap_or(now);
+        Ok(Snapshot { cluster: self, name: name.into(), table, descriptor, root, regions, now, taken_at, owned: None })
     }
 }
 

@@ -30,12 +30,14 @@ use crate::stored::{ReadFrom, ReadOptions, TableReader};
 use crate::value::ColumnType;
 use crate::{Error, Progress, Result, Unit};
 
+#[derive(Serialize)]
 pub enum Origin {
     Table(TableName),
     /// One that exists, and stays. With it comes the table that it must be of, if any.
     Snapshot(String, Option<TableName>),
 }
 
+#[derive(Serialize)]
 pub struct Request {
     pub origin: Origin,
     pub range: KeyRange,

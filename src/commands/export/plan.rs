@@ -77,7 +77,7 @@ impl Form {
         self.columns().into_iter().map(|(name, kind)| Field { name, kind, is_nullable, times_are_int96 }).collect()
     }
 
-    pub(super) fn query(&self) -> Query {
+    pub(crate) fn query(&self) -> Query {
         match self {
             Self::Cells { families, versions } => {
                 Query { families: families.clone(), versions: Some(*versions), ..Query::default() }

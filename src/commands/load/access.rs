@@ -69,13 +69,11 @@ fn family_names(table: &Table) -> Vec<&str> {
 /// One that `repairs` must pass the checks of a `put` too.
 pub(crate) fn check_may_verify(cluster: &Cluster, job: &Job, repairs: bool) -> Result<()> {
     for table in &job.tables {
-        let missing = || Error::setting(&table.name, format!("there is no such table on {}", cluster.name));
-        let live = LiveTable::describe(cluster, &table.name)?.ok_or_else(missing)?;
-        table.families.iter().try_for_each(|family| live.family(&table.name, &family.name, true).map(drop))?;
+        if !exists_and_shows_all(cluster, table)? {
+            return Err(Error::setting(&table.name, format!("there is no such table on {}", cluster.name)));
+        }
         if repairs {
             fit_table(cluster, job, table, Method::Puts, false)?;
-        } else {
-            cluster.check_sees_all(&table.name, &family_names(table))?;
         }
     }
     if repairs {
@@ -85,6 +83,13 @@ pub(crate) fn check_may_verify(cluster: &Cluster, job: &Job, repairs: bool) -> R
             .for_each(|peers| cluster.warn(&format!("{peers}. Repairs go there unchecked")));
     }
     Ok(())
+}
+
+/// Whether the table exists. If it does, this fails unless it has the job's families, and the user sees all rows.
+pub(crate) fn exists_and_shows_all(cluster: &Cluster, table: &Table) -> Result<bool> {
+    let Some(live) = LiveTable::describe(cluster, &table.name)? else { return Ok(false) };
+    table.families.iter().try_for_each(|family| live.family(&table.name, &family.name, true).map(drop))?;
+    cluster.check_sees_all(&table.name, &family_names(table)).map(|()| true)
 }
 
 fn wait_for_timestamp_of(cluster: &Cluster, job: &Job) -> Result<()> {

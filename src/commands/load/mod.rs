@@ -7,6 +7,7 @@ mod access;
 mod bulk;
 mod check;
 mod compaction;
+mod earlier_check;
 mod left_out;
 mod peers;
 mod prepare;
@@ -15,12 +16,16 @@ mod range_check;
 mod split_hfiles;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-pub(crate) use access::check_may_verify;
+pub(crate) use access::{check_may_verify, exists_and_shows_all};
 pub(crate) use bulk::remove_staged;
 pub use compaction::StoreFileLimit;
+pub(crate) use earlier_check::check_regions;
+#[doc(hidden)]
+pub use earlier_check::{CheckedBuild, CheckedCluster};
 
 use hfilegen_base::word_enum;
 
@@ -65,6 +70,8 @@ pub struct LoadOptions {
     pub allows_unnamed_peers: bool,
     /// Whether every row is verified next, which proves all that a first look at the loaded rows would.
     pub is_verified_next: bool,
+    /// What `shard check` has found. The check passes over the store files that had none of the keys then.
+    pub earlier_check: Option<Arc<CheckedBuild>>,
     /// How the check reads the tables.
     pub reading: ReadOptions,
     pub upload: UploadOptions,
@@ -90,7 +97,7 @@ impl<'c> Destination<'c> {
     }
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TableLoad {
     pub created: bool,
     /// How the check read it; `None` if it did not exist yet.
@@ -210,6 +217,7 @@ pub(crate) fn load_announcing(
     let load = Load { build, manifest, options, progress };
     let backup = JsonLines::new(&options.backup)?;
     manifest.check_sizes(build)?;
+    options.earlier_check.iter().try_for_each(|check| check.require_build(manifest))?;
     let mut states = Vec::new();
     for destination in destinations {
         let mut state = ClusterState {

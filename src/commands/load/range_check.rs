@@ -7,16 +7,16 @@ use serde_json::json;
 
 use super::check::Checked;
 use super::{Load, OnExisting};
-use crate::hbase::{REPLY_BYTES, TableClient};
+use crate::hbase::{FileId, REPLY_BYTES, TableClient};
 use crate::regions::KeyRange;
 use crate::row::{FamilyLayout, Row, RowBuf, RowStream};
 use crate::storage::JsonLines;
-use crate::stored::{Comparison, Lookup, RawRow, StoredRows, TableReader, Verdict, needs_restamp};
+use crate::stored::{Comparison, Lookup, RawRow, StoredRows, TableReader, UnrelatedFiles, Verdict, needs_restamp};
 use crate::{Error, EscapedBytes, Result, lock};
 
 /// Their keys are held in memory.
 const MAX_CONFLICTS: usize = 5_000_000;
-const CONFLICTS_SHOWN: usize = 5;
+pub(super) const CONFLICTS_SHOWN: usize = 5;
 
 /// How the table stands to one row of the build.
 enum RowState {
@@ -42,6 +42,8 @@ pub(super) struct RangeCheck<'a> {
     pub table: &'a TableClient<'a>,
     /// `None` if the table is yet to be created.
     pub reader: Option<&'a TableReader<'a>>,
+    /// Those of an earlier check, which are not read again.
+    pub unrelated_files: Option<&'a UnrelatedFiles>,
     pub comparison: Comparison<'a>,
     pub layouts: Vec<FamilyLayout<'a>>,
     /// For each family, whether it has a TTL.
@@ -59,7 +61,8 @@ impl RangeCheck<'_> {
         if files.peek().is_none() {
             return Ok(());
         }
-        let mut stored = self.reader.map(TableReader::rows);
+        let is_read = |file: &FileId| self.unrelated_files.is_none_or(|files| !files.contains(file));
+        let mut stored = self.reader.map(|reader| reader.rows_in(&is_read));
         if stored.as_ref().map(|rows| rows.is_empty(range, &self.comparison.raw_query())).transpose()? == Some(true) {
             stored = None;
         }

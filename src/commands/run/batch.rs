@@ -307,7 +307,7 @@ impl<'a> DateBatch<'a> {
             let loaded = to_load.iter().filter(|(_, id)| !state.receipt.stage_on(id).needs_loading());
             state.loaded_on = loaded.map(|(_, id)| id.name.clone()).collect();
         }
-        self.verify(state)
+        if self.run.only_loads { Ok(()) } else { self.verify(state) }
     }
 
     fn overrides(&self, job: &Job) -> Vec<String> {
@@ -330,6 +330,7 @@ impl<'a> DateBatch<'a> {
             (!load.takes_locks).then(|| "--no-lock".into()),
             load.store_file_limit.max_files.map(|files| format!("--max-files {files}")),
             run.sample.map(|rows| format!("--sample {rows}")),
+            run.only_loads.then(|| "--load-only".into()),
             run.again.then(|| "--again".into()),
         ];
         overrides.into_iter().flatten().collect()

@@ -8,7 +8,7 @@ use crate::artifact::Manifest;
 use crate::hbase::Cluster;
 use crate::load::{Announcement, Destination, LoadOptions, load_announcing, remove_staged};
 use crate::storage::is_within;
-use crate::verify::{LiveOptions, LoadHistory, Repair, TableVerdict, verify_tables};
+use crate::verify::{LiveOptions, LoadHistory, Repair, verify_tables};
 use crate::{Error, Fault, Result};
 
 impl<'a> DateBatch<'a> {
@@ -48,7 +48,8 @@ impl<'a> DateBatch<'a> {
             record.staged = staged;
             self.save(receipt)
         };
-        let (backup, is_verified_next) = (self.new_file("overwritten"), self.run.sample.is_none());
+        let (backup, is_verified_next) =
+            (self.new_file("overwritten"), self.run.sample.is_none() && !self.run.only_loads);
         let options = LoadOptions { backup, keeps_newer, is_verified_next, ..self.run.load.clone() };
         let done = load_announcing(&self.build_dir(), manifest, &destinations, &options, announce, self.run.progress)?;
 
@@ -105,22 +106,8 @@ impl<'a> DateBatch<'a> {
                 state.fail(id, error);
                 continue;
             }
-            if sample.is_none() {
-                let digest = |table: &TableVerdict| (table.name.to_string(), table.key_digest.clone());
-                state.receipt.key_digests = target.tables.iter().map(digest).collect();
-            }
-            let record = state.receipt.record_of(id);
-            if let Some(error) = record.note_differences(&target, &options, found.differences.as_deref()) {
+            if let Some(error) = state.receipt.note_check(id, &target, &options, found.differences.as_deref()) {
                 state.fail(id, error);
-            } else if sample.is_none() {
-                (record.has_extra_rows, record.extra_times) = Default::default();
-                record.reach(Stage::Verified);
-            } else if record.stage == Stage::Loaded {
-                record.reach(Stage::Sampled);
-            } else {
-                let problem =
-                    "a check has found differences, and a sample cannot show that they are gone. Run without it";
-                state.fail(id, Error::export(format_args!("--sample on {}", id.name), problem));
             }
         }
         Ok(())

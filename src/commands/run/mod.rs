@@ -13,6 +13,7 @@ mod matching;
 mod next_command;
 mod precedent;
 mod receipt;
+mod receipt_state;
 mod recheck;
 mod series;
 mod status;
@@ -24,6 +25,8 @@ use jiff::ToSpan;
 pub use cluster_id::ClusterId;
 pub(crate) use last_job::last_job_for;
 pub use receipt::{Attempt, BuiltTable, ClusterRecord, DateTotals, Receipt, Stage};
+pub use receipt_state::NotedReceipt;
+pub(crate) use receipt_state::ReceiptState;
 pub use recheck::Recheck;
 pub use status::{DateStatus, SeriesStatus, Status};
 
@@ -55,6 +58,8 @@ pub struct Run<'a> {
     /// A build that was made elsewhere, in place of one of its own.
     pub given_build: Option<FsPath>,
     pub removes_given_build: bool,
+    /// Whether to leave the proof to tasks, or to a later run.
+    pub only_loads: bool,
     /// How many tasks each wave of the build has; by default, it follows from the rows.
     pub tasks: Option<usize>,
     /// Asked about each build before it is loaded.

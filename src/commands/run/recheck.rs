@@ -11,12 +11,12 @@ use crate::verify::{LiveOptions, LoadHistory, TableVerdict, Verified, VerifyRepo
 use crate::{Error, Result};
 
 pub struct Recheck {
-    series: Series,
-    span: Option<Span>,
-    receipt: Receipt,
+    pub(super) series: Series,
+    pub(super) span: Option<Span>,
+    pub(super) receipt: Receipt,
     /// Whether the check is of all the receipt's dates.
-    is_whole: bool,
-    clusters: Vec<ClusterId>,
+    pub(super) is_whole: bool,
+    pub(super) clusters: Vec<ClusterId>,
 }
 
 impl Recheck {
@@ -60,7 +60,7 @@ impl Recheck {
         Ok(history)
     }
 
-    /// Takes "verified" back wherever differences stand, and then gives the receipt's place. Only `run` grants it again.
+    /// Takes "verified" back wherever differences stand, and then gives the receipt's place. It never grants it.
     pub fn note(&self, job: &Job, report: &VerifyReport, options: &LiveOptions) -> Result<Option<FsPath>> {
         let tables = || report.targets.iter().flat_map(|target| &target.tables);
         if tables().all(|table| table.differences() == 0 && table.repaired == 0) {
@@ -84,6 +84,36 @@ impl Recheck {
             }
         }
         receipt.save(&file).map(|()| is_marked.then_some(file))
+    }
+}
+
+impl Receipt {
+    /// Keeps the report of a check of all its dates on one cluster. Gives what keeps that cluster from its next stage.
+    pub(super) fn note_check(
+        &mut self,
+        cluster: &ClusterId,
+        target: &Verified,
+        options: &LiveOptions,
+        file: Option<&str>,
+    ) -> Option<Error> {
+        if options.sample.is_none() {
+            let digest = |table: &TableVerdict| (table.name.to_string(), table.key_digest.clone());
+            self.key_digests = target.tables.iter().map(digest).collect();
+        }
+        let record = self.record_of(cluster);
+        if let Some(error) = record.note_differences(target, options, file) {
+            return Some(error);
+        }
+        if options.sample.is_none() {
+            (record.has_extra_rows, record.extra_times) = Default::default();
+            record.reach(Stage::Verified);
+        } else if record.stage == Stage::Loaded {
+            record.reach(Stage::Sampled);
+        } else {
+            let problem = "a check has found differences, and a sample cannot show that they are gone. Run without it";
+            return Some(Error::export(format_args!("--sample on {}", cluster.name), problem));
+        }
+        None
     }
 }
 

@@ -60,14 +60,15 @@ fn move_files(manifest: &Manifest, moves: &[Move], joined: &FsPath, progress: &d
     let mut dirs: Vec<FsPath> = manifest.files().map(|file| file.dir_in(joined)).collect();
     dirs.dedup_by(|a, b| a.path() == b.path());
     dirs.iter().try_for_each(FsPath::create_dir)?;
-    in_parallel(moves, 16, |(from, to)| {
-        progress.check_interrupt()?;
-        if from.entry()?.is_some() {
-            return from.rename_to(to);
-        }
-        // An earlier try may have moved it.
-        to.entry()?.ok_or_else(|| Error::damaged(from, "it is missing. Discard the tasks, and start again")).map(drop)
-    })?;
+    in_parallel(moves, 16, |(from, to)| progress.check_interrupt().and_then(|()| move_once(from, to)))?;
     manifest.check_sizes(joined)?;
     dirs.iter().try_for_each(|dir| dir.sync_dir().and_then(|()| dir.sync_parent()))
+}
+
+/// An earlier try may have moved it.
+pub(crate) fn move_once(from: &FsPath, to: &FsPath) -> Result<()> {
+    if from.entry()?.is_some() {
+        return from.rename_to(to);
+    }
+    to.entry()?.ok_or_else(|| Error::damaged(from, "it is missing. Discard the tasks, and start again")).map(drop)
 }

@@ -16,10 +16,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use hfilegen_base::WithinStage;
-use results::{Results, remove_attempts};
-use sort_wave::SortWave;
+pub(crate) use join::move_once;
+use results::remove_attempts;
+pub(crate) use results::{Results, read_guarded, write_guarded};
+pub(crate) use sort_wave::SortWave;
 pub use task::Task;
-use task::Wave;
+pub(crate) use task::Wave;
 
 use crate::artifact::{Manifest, is_build};
 use crate::build::{Built, KeyCheck, Resources, check_out};
@@ -31,7 +33,7 @@ use crate::storage::{FsPath, Storage, is_within, versioned};
 use crate::{Error, Progress, Result, Unit};
 
 /// It covers the tasks' results, the runs' index and the layout of their records too.
-const FORMAT_VERSION: u32 = 2;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 const PLAN_FILE: &str = "division.json";
 pub const MAX_TASKS: usize = 4096;
 
@@ -59,12 +61,19 @@ pub struct Shards<'s> {
     storage: &'s Storage,
 }
 
-fn dir_for(out: &FsPath) -> FsPath {
+pub(crate) fn dir_for(out: &FsPath) -> FsPath {
     let name = match out.name() {
         long if long.len() > 200 => format!("{:032x}", xxhash_rust::xxh3::xxh3_128(long.as_bytes())),
         name => name.into(),
     };
     out.beside(&format!(".{name}.shards"))
+}
+
+pub(crate) fn check_task_count(tasks: usize) -> Result<()> {
+    if !(1..=MAX_TASKS).contains(&tasks) {
+        return Err(Error::setting("--tasks", format!("it must be from 1 to {MAX_TASKS}")));
+    }
+    Ok(())
 }
 
 fn own_dirs(parents: &[PathBuf], id: &str, storage: &Storage) -> Result<Vec<String>> {
@@ -113,9 +122,7 @@ impl<'s> Shards<'s> {
         run_dirs: &[PathBuf],
         storage: &'s Storage,
     ) -> Result<Self> {
-        if !(1..=MAX_TASKS).contains(&tasks) {
-            return Err(Error::setting("--tasks", format!("it must be from 1 to {MAX_TASKS}")));
-        }
+        check_task_count(tasks)?;
         check_out(&job, out)?;
         Self::discard(out, storage)?;
         let id = format!("{:016x}", fastrand::u64(..));
@@ -161,7 +168,7 @@ impl<'s> Shards<'s> {
 
     /// The tasks of one wave may run in any order or at once, when the waves before it are done.
     fn waves_left(&self) -> Result<Vec<Vec<Task>>> {
-        self.results().left_of(Wave::ALL.map(|wave| self.tasks_of(wave)).into())
+        self.results().left_of(Wave::OF_BUILD.map(|wave| self.tasks_of(wave)).into())
     }
 
     fn results(&self) -> Results<'_> {
@@ -207,7 +214,7 @@ impl<'s> Shards<'s> {
         let resources = &resources.spilling_beside(&self.dir);
         match task.wave {
             Wave::Sort => self.sort_wave()?.work(task, self.storage, resources, progress)?,
-            Wave::Merge | Wave::Index => self.results().attempt(task, &[self.files_dir()], |dirs| {
+            _ => self.results().attempt(task, &[self.files_dir()], |dirs| {
                 resources.run(|| self.write(task, &dirs[0], resources, progress))
             })?,
         }

@@ -18,7 +18,7 @@ const REMEDY: &str = "Remove it, and run that task again";
 
 /// The result of one attempt at a task.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Done<T> {
+pub(crate) struct Done<T> {
     format_version: u32,
     #[serde(rename = "division")]
     plan_id: String,
@@ -40,7 +40,7 @@ fn attempt_dir(parent: &FsPath, task: Task, attempt: u64) -> FsPath {
 }
 
 /// The results of one plan's tasks.
-pub(super) struct Results<'p> {
+pub(crate) struct Results<'p> {
     pub dir: &'p FsPath,
     /// It follows the task's name in that of its result.
     pub suffix: &'p str,
@@ -100,16 +100,16 @@ impl Results<'_> {
 }
 
 /// Removes what killed attempts at `task` have left in `parents`. Nobody may be at work on it.
-pub(super) fn remove_attempts(task: Task, parents: &[FsPath]) -> Result<()> {
+pub(crate) fn remove_attempts(task: Task, parents: &[FsPath]) -> Result<()> {
     parents.iter().try_for_each(|parent| parent.join(&task.to_string()).remove())
 }
 
 /// Gives the digest with which to read it again.
-pub(super) fn write_guarded(path: &FsPath, bytes: &[u8]) -> Result<u64> {
+pub(crate) fn write_guarded(path: &FsPath, bytes: &[u8]) -> Result<u64> {
     path.write_all(bytes).map(|()| xxh3_64(bytes))
 }
 
-pub(super) fn read_guarded(path: &FsPath, digest: u64) -> Result<Bytes> {
+pub(crate) fn read_guarded(path: &FsPath, digest: u64) -> Result<Bytes> {
     let bytes = path.entry()?.map(|_| path.read_all()).transpose()?.filter(|bytes| xxh3_64(bytes) == digest);
     bytes.ok_or_else(|| Error::damaged(path, "it is missing or has changed. Discard the tasks, and start again"))
 }

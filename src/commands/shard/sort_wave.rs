@@ -20,7 +20,7 @@ struct SortedShare {
     index_digest: u64,
 }
 
-pub(super) struct SortWave<'p> {
+pub(crate) struct SortWave<'p> {
     pub job: &'p Job,
     pub tasks: usize,
     /// They share the runs.

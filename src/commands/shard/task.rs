@@ -11,11 +11,16 @@ word_enum! {
         Merge = "merge",
         /// Where duplicates have a winner, the indexes must wait until all losers are known.
         Index = "index",
+        /// It finds those losers for `verify`, which writes nothing.
+        Dedup = "dedup",
+        Check = "check",
+        Verify = "verify",
+        Export = "export",
     }
 }
 
 impl Wave {
-    pub const ALL: [Self; 3] = [Self::Sort, Self::Merge, Self::Index];
+    pub const OF_BUILD: [Self; 3] = [Self::Sort, Self::Merge, Self::Index];
 
     pub fn tasks(self, count: usize) -> Vec<Task> {
         (0..count).map(|number| Task { wave: self, number }).collect()
@@ -26,6 +31,10 @@ impl Wave {
             Self::Sort => "reading",
             Self::Merge => "writing",
             Self::Index => "writing the indexes",
+            Self::Dedup => "deduplicating",
+            Self::Check => "checking",
+            Self::Verify => "verifying",
+            Self::Export => "exporting",
         }
     }
 }
@@ -33,8 +42,8 @@ impl Wave {
 /// Such as `sort-3`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Task {
-    pub(super) wave: Wave,
-    pub(super) number: usize,
+    pub(crate) wave: Wave,
+    pub(crate) number: usize,
 }
 
 stored_as_text!(Task);

@@ -27,9 +27,9 @@ impl Shards<'_> {
         let all = self.job().tables.len();
         let merged = if self.job().index_depends_on_dedup() { 1 } else { all };
         match wave {
-            Wave::Sort => 0..0,
             Wave::Merge => 0..merged,
             Wave::Index => merged..all,
+            _ => 0..0,
         }
     }
 

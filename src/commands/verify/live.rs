@@ -4,20 +4,17 @@ use std::sync::Mutex;
 
 use hfilegen_base::WithinStage;
 
-use super::table_check::{TableCheck, Unmatched};
-use super::tally::Recorder;
+use super::table_check::{Findings, Unmatched};
+use super::verifier::{Budget, Verifier};
 use super::{LoadHistory, Verified, VerifyReport};
 use crate::build::{InputStats, Resources, sort_rows};
-use crate::hbase::{Cluster, REPLY_BYTES, TableLock};
+use crate::hbase::{Cluster, TableLock};
 use crate::job::Job;
 use crate::load::check_may_verify;
-use crate::size::MIB;
 use crate::storage::{FsPath, JsonLines, Storage};
-use crate::stored::{Comparison, Read, ReadOptions, TableReader};
+use crate::stored::{Comparison, ReadOptions, TableReader};
 use crate::{Error, Fault, Progress, Result, Unit};
 
-/// Each region that is being read holds a window of the sorted source, and replies.
-const MEMORY_PER_REGION: usize = 64 * MIB;
 /// A sample is drawn by chance, and one of a few rows could come out empty.
 const MIN_SAMPLE: u64 = 20;
 
@@ -73,14 +70,8 @@ pub fn verify_tables(
     let (share, seed) = (sampled_share(job, options.sample, storage, resources, progress)?, fastrand::u64(..));
     let limit = (share * u64::MAX as f64) as u64;
     let is_sampled = move |_: usize, key: &[u8]| xxhash_rust::xxh3::xxh3_64_with_seed(key, seed) <= limit;
-    // The servers' replies, and the rows made of them, need room beside the sorted source.
-    let regions_at_once = (resources.memory / MEMORY_PER_REGION).clamp(8, 32);
-    let for_replies = (resources.memory / 4).min(regions_at_once * 4 * REPLY_BYTES);
-    let reading = if share < 1.0 { options.reading.preferring_rpc() } else { options.reading };
-    let for_files =
-        if reading.read == Read::Rpc { 0 } else { (resources.memory / 8).min(resources.threads * 64 * MIB) };
-    let reading = ReadOptions { memory: for_files, threads: resources.threads, ..reading };
-    let resources = &Resources { memory: resources.memory - for_replies - for_files, ..resources.clone() };
+    let budget = Budget::of(resources, if share < 1.0 { options.reading.preferring_rpc() } else { options.reading });
+    let resources = &budget.for_sorting;
     let sorted = resources.run(|| {
         let sorted = sort_rows(job, (share < 1.0).then_some(&is_sampled), storage, resources, progress)?;
         sorted.find_all_losers(progress).map(|()| sorted)
@@ -88,6 +79,8 @@ pub fn verify_tables(
 
     let locks = if repairs && options.takes_locks { lock_tables(job, clusters)? } else { Vec::new() };
     let unmatched = Mutex::new(if share < 1.0 { Unmatched::Unknown } else { Unmatched::default() });
+    let mut verifier = Verifier::new(job, &sorted, &log, &budget, options, progress);
+    (verifier.clusters, verifier.locks, verifier.unmatched) = (clusters, &locks, unmatched);
     // A repaired entry may be replicated, so a repair first learns which rows differ on any cluster.
     let middle = if repairs { 1 } else { job.tables.len() };
     for numbers in [0..middle, middle..job.tables.len()].into_iter().filter(|numbers| !numbers.is_empty()) {
@@ -96,29 +89,15 @@ pub fn verify_tables(
             progress.begin(&format!("verifying {}", cluster.name), records, Unit::Rows);
             let check = |number: usize| {
                 let (name, families) = (&job.tables[number].name, Comparison::new(job, number).query().families);
-                let unrelated_files = options.history.unrelated_files.get(&cluster.name);
-                let check = TableCheck {
-                    job,
-                    number,
-                    sorted: &sorted,
-                    reader: TableReader::open(cluster, name, &families, &reading)?,
-                    on_all_clusters: clusters.iter().map(|cluster| cluster.table(name)).collect(),
-                    recorder: Recorder::new(job, number, &cluster.name, &log),
-                    kept: options.history.kept.get(&cluster.name).and_then(|tables| tables.get(number)),
-                    unrelated_files: unrelated_files.and_then(|tables| tables.get(number)),
-                    unmatched: &unmatched,
-                    locks: &locks,
-                    regions_at_once,
-                    reply_bytes: for_replies / regions_at_once / 4,
-                    options,
-                    progress,
-                };
-                check.run().map(|verdict| target.tables.push(verdict))
+                let findings =
+                    verifier.check(number, TableReader::open(cluster, name, &families, &budget.reading)?, None)?;
+                let verdict = Findings::verdict([findings], job, number, sorted.input_stats.records[number]);
+                verdict.map(|verdict| target.tables.push(verdict))
             };
             target.error = numbers.clone().try_for_each(check).err();
             if target.error.is_some() {
                 progress.fail_stage();
-                *crate::lock(&unmatched) = Unmatched::Unknown;
+                *crate::lock(&verifier.unmatched) = Unmatched::Unknown;
             }
         }
     }

@@ -7,15 +7,18 @@ mod membership;
 mod offline;
 mod table_check;
 mod tally;
+mod verifier;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use hfilegen_base::word_enum;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use live::{LiveOptions, Repair, verify_tables};
 pub use offline::verify_build;
+pub(crate) use table_check::Findings;
+pub(crate) use verifier::{Budget, Verifier};
 
 use crate::job::{Job, TableName};
 use crate::stored::{ReadFrom, UnrelatedFiles};
@@ -33,7 +36,7 @@ word_enum! {
 }
 
 /// What a receipt knows of the loads of a job's rows.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LoadHistory {
     /// By cluster name, for each table: the keys that `--on-existing keep` left as they were.
     pub(crate) kept: BTreeMap<String, Vec<BTreeSet<EscapedBytes>>>,
@@ -49,6 +52,7 @@ pub struct LoadHistory {
 }
 
 /// A load of the same dates from another export or job, whose rows may still be there.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct EarlierLoad {
     pub job: Job,
     /// The timestamps that its cells may have.
@@ -58,14 +62,14 @@ pub(crate) struct EarlierLoad {
 }
 
 /// Of one decimal column, exactly.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ControlTotal {
     pub source: String,
     /// Of the rows under the source's keys, and of any extra ones that were found.
     pub stored: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct TableVerdict {
     pub name: TableName,
     /// `None` for a build.
@@ -108,13 +112,16 @@ impl TableVerdict {
 }
 
 /// What was found on one cluster, or in a build.
+#[derive(Serialize, Deserialize)]
 pub struct Verified {
     pub name: String,
     pub tables: Vec<TableVerdict>,
     /// What kept it from being checked to the end.
+    #[serde(skip)]
     pub error: Option<Error>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct VerifyReport {
     pub targets: Vec<Verified>,
     /// Bad rows of the source that `--max-rejects` set aside, and so are in no table.

@@ -95,7 +95,7 @@ pub fn verify_build(
                     ));
                 }
             }
-            Ok(recorder.verdict(tally, super::Searched::WholeTable))
+            Ok(tally.verdict(job, table, super::Searched::WholeTable))
         };
         let tables = recorders.iter().enumerate().map(verify_table).collect::<Result<Vec<_>>>()?;
         let explained = tables.iter().any(|table| table.differences() > 0);

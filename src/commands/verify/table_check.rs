@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Mutex;
 
+use serde::{Deserialize, Serialize};
+
 use super::date_files::{DateFiles, JobTimes};
 use super::extra::{Candidates, Extras, Search};
 use super::tally::{Recorder, Tally, key_digest, span_of};
@@ -13,7 +15,8 @@ use crate::hbase::{FileId, TableClient, TableLock};
 use crate::job::Job;
 use crate::row::{Row, RowBuf, RowStream};
 use crate::stored::{
-    Comparison, Lookup, StoredRows, TableReader, TableScan, UnrelatedFiles, Verdict, fill_in, overwrite, zip_streams,
+    Comparison, Lookup, ReadFrom, StoredRows, TableReader, TableScan, UnrelatedFiles, Verdict, fill_in, overwrite,
+    zip_streams,
 };
 
 use crate::regions::KeyRange;
@@ -77,16 +80,45 @@ struct RegionOutcome {
     date_files: DateFiles,
 }
 
+/// What the check of some regions of one table gave. It is part of the tasks' stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Findings {
+    tally: Tally,
+    /// How many of the source's rows it took, duplicates included.
+    records: u64,
+    searched: Searched,
+    read: ReadFrom,
+}
+
+impl Findings {
+    /// Fails unless the `parts` together have taken all of the table's `records`.
+    pub fn verdict(
+        parts: impl IntoIterator<Item = Self>,
+        job: &Job,
+        table: usize,
+        records: u64,
+    ) -> Result<TableVerdict> {
+        let merged = parts.into_iter().reduce(|a, b| Self {
+            tally: a.tally.merge(b.tally),
+            records: a.records + b.records,
+            searched: if a.searched == b.searched { a.searched } else { Searched::Nowhere },
+            read: a.read,
+        });
+        let Some(Self { tally, searched, read, .. }) = merged.filter(|merged| merged.records == records) else {
+            let problem = "the sort did not give back as many rows as it was given. This is a bug in hfilegen";
+            return Err(Error::export(&job.tables[table].name, problem));
+        };
+        Ok(TableVerdict { read: Some(read), ..tally.verdict(job, table, searched) })
+    }
+}
+
 impl TableCheck<'_> {
-    pub fn run(&self) -> Result<TableVerdict> {
-        let (regions, width) = self.reader.regions()?;
+    /// `width` is how many of the regions the table lets be read at once.
+    pub fn run(&self, regions: &[KeyRange], width: usize) -> Result<Findings> {
         let width = width.min(self.regions_at_once).min(self.sorted.max_ranges_at_once());
         let extras = self.options.whole_table.then(|| self.extras(Search::WholeTable, &self.recorder.comparison));
-        let outcomes = in_parallel(&regions, width, |range| self.check_region(range, extras.as_ref()))?;
-        if outcomes.iter().map(|outcome| outcome.records).sum::<u64>() != self.sorted.input_stats.records[self.number] {
-            let problem = "the sort did not give back as many rows as it was given. This is a bug in hfilegen";
-            return Err(Error::export(self.reader.table(), problem));
-        }
+        let outcomes = in_parallel(regions, width, |range| self.check_region(range, extras.as_ref()))?;
+        let records = outcomes.iter().map(|outcome| outcome.records).sum();
         let (tallies, date_files): (Vec<Tally>, Vec<_>) =
             outcomes.into_iter().map(|it| (it.tally, it.date_files)).unzip();
         let mut tally = tallies.into_iter().fold(self.recorder.tally(), Tally::merge);
@@ -95,14 +127,14 @@ impl TableCheck<'_> {
         if self.options.sample.is_none() {
             // A search has two readers of each region.
             let width = width.div_ceil(2);
-            tally = self.add_leftovers(tally, &regions, width)?;
+            tally = self.add_leftovers(tally, regions, width)?;
             // After leftovers, it would count the same rows again.
             if !self.options.whole_table && tally.surplus() == 0 {
-                tally = tally.merge(self.search_date_files(&regions, &date_files, width)?);
+                tally = tally.merge(self.search_date_files(regions, &date_files, width)?);
                 searched = if date_files.iter().all(|files| files.are_apart) { Searched::DateFiles } else { searched };
             }
         }
-        Ok(TableVerdict { read: Some(self.reader.source()), ..self.recorder.verdict(tally, searched) })
+        Ok(Findings { tally, records, searched, read: self.reader.source() })
     }
 
     fn add_leftovers(&self, mut tally: Tally, regions: &[KeyRange], width: usize) -> Result<Tally> {

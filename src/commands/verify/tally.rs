@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{ControlTotal, Searched, TableVerdict};
@@ -37,7 +38,7 @@ pub(super) struct Recorder<'a> {
     decimals: Vec<StoredColumn<'a>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
     pub matched: u64,
     missing: u64,
@@ -51,6 +52,7 @@ pub(super) struct Tally {
     pub repaired: u64,
     pub cells_restamped: u64,
     /// The sum of the hashes of the source's keys.
+    #[serde(with = "halves")]
     pub key_sum: u128,
     first: Vec<(EscapedBytes, String)>,
     /// For each decimal column: in the source, and stored.
@@ -88,10 +90,7 @@ impl Tally {
 
 impl<'a> Recorder<'a> {
     pub fn new(job: &'a Job, table: usize, target: &'a str, log: &'a JsonLines) -> Self {
-        let decimals = StoredColumn::all(job, table)
-            .into_iter()
-            .filter(|column| matches!(column.kind, ColumnType::Decimal { .. }));
-        Self { comparison: Comparison::new(job, table), target, log, decimals: decimals.collect() }
+        Self { comparison: Comparison::new(job, table), target, log, decimals: decimals_of(job, table) }
     }
 
     pub fn tally(&self) -> Tally {
@@ -169,34 +168,44 @@ impl<'a> Recorder<'a> {
             };
             tally.first.push((key.clone(), format!("{key}: {kind}{names}")));
         }
-        self.log.write(&json!({ "in": self.target, "table": self.comparison.table.name, "key": key, "kind": kind, "columns": columns }))
+        let table = &self.comparison.table.name;
+        self.log.write(&json!({ "in": self.target, "table": table, "key": key, "kind": kind, "columns": columns }))
     }
+}
 
-    pub fn verdict(&self, tally: Tally, searched: Searched) -> TableVerdict {
+fn decimals_of(job: &Job, table: usize) -> Vec<StoredColumn<'_>> {
+    let mut columns = StoredColumn::all(job, table);
+    columns.retain(|column| matches!(column.kind, ColumnType::Decimal { .. }));
+    columns
+}
+
+impl Tally {
+    /// It is of all of the job's table with this number.
+    pub fn verdict(self, job: &Job, table: usize, searched: Searched) -> TableVerdict {
         let total = |(column, sums): (&StoredColumn, [Sum; 2])| {
             let [source, stored] = sums.map(|sum| sum.to_text(column.kind.digits().map_or(0, |(_, scale)| scale)));
             (column.name.to_owned(), ControlTotal { source, stored })
         };
         let (first_differences, totals) = (
-            tally.first.into_iter().map(|(_, text)| text).collect(),
-            self.decimals.iter().zip(tally.sums).map(total).collect(),
+            self.first.into_iter().map(|(_, text)| text).collect(),
+            decimals_of(job, table).iter().zip(self.sums).map(total).collect(),
         );
         TableVerdict {
-            name: self.comparison.table.name.clone(),
+            name: job.tables[table].name.clone(),
             read: None,
             searched,
-            matched: tally.matched,
-            missing: tally.missing,
-            different: tally.different,
-            unplaced: tally.unplaced,
-            leftovers: tally.leftovers,
-            possible_leftovers: tally.possible_leftovers,
-            kept: tally.kept,
-            repaired: tally.repaired,
-            cells_restamped: tally.cells_restamped,
-            extra: (searched != Searched::Nowhere || tally.extra > 0).then_some(tally.extra),
-            extra_times: tally.extra_times,
-            key_digest: key_digest(tally.key_sum),
+            matched: self.matched,
+            missing: self.missing,
+            different: self.different,
+            unplaced: self.unplaced,
+            leftovers: self.leftovers,
+            possible_leftovers: self.possible_leftovers,
+            kept: self.kept,
+            repaired: self.repaired,
+            cells_restamped: self.cells_restamped,
+            extra: (searched != Searched::Nowhere || self.extra > 0).then_some(self.extra),
+            extra_times: self.extra_times,
+            key_digest: key_digest(self.key_sum),
             first_differences,
             totals,
         }
@@ -210,4 +219,17 @@ pub(super) fn key_digest(key_sum: u128) -> String {
 /// From the first of these times to the last.
 pub(super) fn span_of(times: impl Iterator<Item = Range<i64>>) -> Option<Range<i64>> {
     times.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+}
+
+/// JSON has no number of 128 bits.
+mod halves {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(number: &u128, serializer: S) -> Result<S::Ok, S::Error> {
+        [(number >> 64) as u64, *number as u64].serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u128, D::Error> {
+        <[u64; 2]>::deserialize(deserializer).map(|[high, low]| u128::from(high) << 64 | u128::from(low))
+    }
 }

@@ -7,6 +7,7 @@ mod histories;
 mod production;
 mod release;
 mod schedulers;
+mod snapshots;
 mod writers;
 
 use support::java::{CLUSTER, Cluster, STANDBY};

@@ -40,6 +40,9 @@ class Run:
 
 
 def release_binary(*flags: str) -> str:
+    """`HFILEGEN_BINARY` names another one to measure, such as an earlier release."""
+    if named := os.environ.get("HFILEGEN_BINARY"):
+        return named
     command = ["cargo", "build", "--release", "--locked", "--bin", "hfilegen", "--message-format=json", *flags]
     lines = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout.splitlines()
     return str(next(message["executable"] for message in map(json.loads, lines) if message.get("executable")))
@@ -68,18 +71,57 @@ def scratch(within: Path | None = None) -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(dir=within or CACHE)
 
 
+class Cluster:
+    """A running MiniHBase. It takes the commands of tests/minihbase/java."""
+
+    def __init__(self, folder: Path, process: subprocess.Popen[str]) -> None:
+        self.conf, self.process = folder / "conf", process
+        # The user's folder on its HDFS.
+        self.home = self.answer()[0] + "/user/alice"
+
+    def answer(self) -> list[str]:
+        lines: list[str] = []
+        for line in self.process.stdout or []:
+            if line == "ok\n":
+                return lines
+            lines.append(line.rstrip("\n"))
+            if line.startswith("failed: "):
+                break
+        sys.exit(f"MiniHBase: {lines}\n{(self.conf.parent / 'log').read_text()[-4000:]}")
+
+    def ask(self, *words: str) -> list[str]:
+        print(*words, sep="\t", file=self.process.stdin, flush=True)
+        return self.answer()
+
+    def cpu_seconds(self) -> float:
+        """So far, of the one process that is HBase, HDFS and ZooKeeper."""
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def start_cluster(folder: Path, *options: str) -> Iterator[Cluster]:
+    # With Java's optimising compiler, and a heap that the Puts do not fill.
+    java = os.environ | {"MINIHBASE_JVM_FLAGS": "-XX:+UseParallelGC -Xmx6g"}
+    command, pipe = [str(MINIHBASE), "run", str(folder), *options], subprocess.PIPE
+    folder.mkdir(parents=True)
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, env=java) as process,
+    ):
+        os.environ.update(HADOOP_USER_NAME="alice", HADOOP_CONF_DIR=str(folder / "conf"))
+        try:
+            yield Cluster(folder, process)
+        finally:
+            del os.environ["HADOOP_CONF_DIR"]
+            process.kill()
+
+
 @contextmanager
 def minihbase(folder: Path, *options: str) -> Iterator[str]:
     """Gives the URL of the user's folder on its HDFS. The client config is in `folder`/conf."""
-    # With Java's optimising compiler, and a heap that the Puts do not fill.
-    java = os.environ | {"MINIHBASE_JVM_FLAGS": "-XX:+UseParallelGC -Xmx6g"}
-    subprocess.run([MINIHBASE, "start", folder, *options], check=True, stdout=sys.stderr, env=java)
-    os.environ.update(HADOOP_USER_NAME="alice", HADOOP_CONF_DIR=str(folder / "conf"))
-    try:
-        yield (folder / "out").read_text().split()[0] + "/user/alice"
-    finally:
-        del os.environ["HADOOP_CONF_DIR"]
-        subprocess.run([MINIHBASE, "stop", folder], check=False)
+    with start_cluster(folder, *options) as cluster:
+        yield cluster.home
 
 
 def measure(command: Sequence[object], out: Path | None = None, rounds: int = 1, code: int = 0) -> Run:

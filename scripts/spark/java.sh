@@ -10,7 +10,12 @@ spark=$("$here/../python.sh" --with pyspark==4.3.0 -c 'import pyspark; print(pys
 # Spark brings its own Hadoop.
 hbase=$("$minihbase" classpath | tr : '\n' |
   grep -E '/(hbase-|protobuf-java|opentelemetry|disruptor|caffeine|agrona)[^/]*\.jar$' | grep -v -- '-tests\.jar' | paste -sd:)
-jars="$spark/jars/*:$hbase:$here/../../tests/minihbase/conf"
+# TableSnapshotInputFormat, which the test cluster has no use for.
+version=$(sed -E 's|.*/hbase-server/([^/]*)/.*|\1|' <<<"$hbase")
+mapreduce=$cache/hbase-mapreduce-$version.jar
+[ -f "$mapreduce" ] ||
+  mvn -B -q dependency:copy "-Dartifact=org.apache.hbase:hbase-mapreduce:$version" "-DoutputDirectory=$cache" >&2
+jars="$spark/jars/*:$hbase:$mapreduce:$here/../../tests/minihbase/conf"
 classes=$cache/classes-$(cat "$here"/*.java | sha256sum | cut -c1-16)
 if [ ! -d "$classes" ]; then
   javac -proc:none -nowarn -cp "$jars" -d "$classes.$$" "$here"/*.java >&2

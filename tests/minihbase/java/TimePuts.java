@@ -14,9 +14,23 @@ public final class TimePuts {
     if (!new File(args[0], "hbase-site.xml").isFile()) throw new IllegalArgumentException("no hbase-site.xml in " + args[0]);
     Configuration conf = HBaseConfiguration.create();
     conf.addResource(new Path(args[0], "hbase-site.xml"));
+    long nanos = 0;
+    try (Connection connection = ConnectionFactory.createConnection(conf);
+        BufferedMutator mutator = connection.getBufferedMutator(TableName.valueOf(args[1]))) {
+      for (File file : new File(args[2]).listFiles()) {
+        List<Put> puts = putsOf(file, conf);
+        long start = System.nanoTime();
+        for (Put put : puts) mutator.mutate(put);
+        mutator.flush();
+        nanos += System.nanoTime() - start;
+      }
+    }
+    System.out.println(nanos / 1e9);
+  }
+
+  private static List<Put> putsOf(File file, Configuration conf) throws Exception {
     List<Put> puts = new ArrayList<>();
-    for (File file : new File(args[2]).listFiles()) {
-      HFile.Reader reader = HFile.createReader(FileSystem.getLocal(conf), new Path(file.getAbsolutePath()), conf);
+    try (HFile.Reader reader = HFile.createReader(FileSystem.getLocal(conf), new Path(file.getAbsolutePath()), conf)) {
       HFileScanner scanner = reader.getScanner(conf, false, true);
       Put put = null;
       for (boolean more = scanner.seekTo(); more; more = scanner.next()) {
@@ -25,12 +39,6 @@ public final class TimePuts {
         put.add(cell);
       }
     }
-    try (Connection connection = ConnectionFactory.createConnection(conf)) {
-      long start = System.nanoTime();
-      try (BufferedMutator mutator = connection.getBufferedMutator(TableName.valueOf(args[1]))) {
-        for (Put put : puts) mutator.mutate(put);
-      }
-      System.out.println((System.nanoTime() - start) / 1e9);
-    }
+    return puts;
   }
 }

@@ -8,7 +8,9 @@ mod rules;
 mod shared;
 mod source;
 
-use hfilegen_base::{Error, EscapedBytes, KeyRange, Refusal, Result, TableName};
+use std::time::{Duration, Instant};
+
+use hfilegen_base::{Backoff, Error, EscapedBytes, KeyRange, Refusal, Result, TableName};
 use hfilegen_fs::FsPath;
 use prost::Message;
 
@@ -22,6 +24,12 @@ use crate::{Cluster, Descriptor, Right};
 
 /// The only layout with one manifest for the whole table. HBase has written it since 0.98.
 const LAYOUT_VERSION: i32 = 2;
+const ACL_SYNC: &str = "hbase.acl.sync.to.hdfs.enable";
+const WAIT_FOR_ACLS: Duration = Duration::from_secs(30);
+
+fn is_denied(error: &Error) -> bool {
+    matches!(error, Error::Io { cause, .. } if cause.kind() == std::io::ErrorKind::PermissionDenied)
+}
 
 struct SnapshotRegion {
     /// Its encoded name, which is that of its directory.
@@ -75,19 +83,31 @@ impl<'c> Cluster<'c> {
     }
 
     fn take_snapshot_named(&'c self, name: String, table: &TableName, families: &[String]) -> Result<Snapshot<'c>> {
-        let no_table = || self.refusal(Refusal::NoTable, format_args!("read {table}"), "there is no such table");
-        self.check_files_tell(table, &self.descriptor(table)?.ok_or_else(no_table)?, families)?;
+        // First, since a user with only READ may not see the descriptor either.
         if !self.has_right(Right::Admin, table, None)? {
             let problem = "the user lacks ADMIN on the table, which a snapshot takes. Grant it";
             return Err(self.files_refusal(Refusal::AccessDenied, table, problem));
         }
+        let no_table = || self.refusal(Refusal::NoTable, format_args!("read {table}"), "there is no such table");
+        let descriptor = self.descriptor(table)?.ok_or_else(no_table)?;
+        self.check_files_tell(table, &descriptor, families)?;
         let root = self.root_dir(table)?;
         layout::table_dir(&root, table).list().map_err(|error| self.explain_closed(table, error))?;
 
         let owned = Owned { cluster: self, name: Some(name.clone()) };
         self.make_snapshot(&name, table)?;
         self.delete_abandoned_snapshots();
-        let snapshot = self.read_snapshot(&name, root).map_err(|error| self.explain_closed(table, error))?;
+        // The master reports a snapshot as done before SnapshotScannerHDFSAclController has opened it to its readers.
+        let gets_acls = descriptor.table_setting(ACL_SYNC).is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        let (started, mut backoff) = (Instant::now(), Backoff::new(Duration::from_millis(50), Duration::from_secs(1)));
+        let snapshot = loop {
+            match self.read_snapshot(&name, root.clone()) {
+                Err(error) if gets_acls && is_denied(&error) && started.elapsed() < WAIT_FOR_ACLS => {
+                    backoff.wait(self.progress)?;
+                }
+                outcome => break outcome.map_err(|error| self.explain_closed(table, error))?,
+            }
+        };
         Ok(Snapshot { now: snapshot.taken_at, owned: Some(owned), ..snapshot })
     }
 
@@ -108,16 +128,14 @@ impl<'c> Cluster<'c> {
     }
 
     fn explain_closed(&self, table: &TableName, error: Error) -> Error {
-        match &error {
-            Error::Io { cause, .. } if cause.kind() == std::io::ErrorKind::PermissionDenied => {
-                let problem = format!(
-                    "HDFS keeps the user from them ({error}). Grant READ with SnapshotScannerHDFSAclController on, or \
-                    give the user r-x on the table's directories and on .hbase-snapshot"
-                );
-                self.files_refusal(Refusal::AccessDenied, table, problem)
-            }
-            _ => error,
+        if !is_denied(&error) {
+            return error;
         }
+        let problem = format!(
+            "HDFS keeps the user from them ({error}). Grant READ with SnapshotScannerHDFSAclController on, or give the \
+            user r-x on the table's directories and on .hbase-snapshot"
+        );
+        self.files_refusal(Refusal::AccessDenied, table, problem)
     }
 
     fn root_dir(&self, table: impl std::fmt::Display) -> Result<FsPath> {

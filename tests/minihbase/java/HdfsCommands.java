@@ -13,6 +13,7 @@ final class HdfsCommands {
   static void register(CommandLoop loop, MiniDFSCluster hdfs, FileSystem fs, UserGroupInformation superuser) {
     loop.on("copy-in", args -> fs.copyFromLocalFile(new Path(args[0]), new Path(args[1])));
     loop.on("copy-out", args -> fs.copyToLocalFile(false, new Path(args[0]), new Path(args[1]), true));
+    loop.on("make-dir", args -> fs.mkdirs(new Path(args[0])));
     loop.on("delete", args -> fs.delete(new Path(args[0]), true));
     loop.on("open-to-all", args -> openToAll(fs, fs.getFileStatus(new Path(args[0]))));
     loop.on("set-mode", args -> fs.setPermission(new Path(args[0]), new FsPermission(args[1])));

@@ -6,7 +6,9 @@ set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
 cache=${HFILEGEN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/hfilegen}
-venv=$cache/venv
+# One release behind the latest, for which there is no Airflow yet.
+python=$(command -v "python$(cat "$here/../.python-version")" || echo python3)
+venv=$cache/venv-$(basename "$python")
 mapfile -t packages <"$here/requirements.txt"
 while [ "${1:-}" = --with ]; do
   packages+=("$2")
@@ -16,7 +18,7 @@ done
 mkdir -p "$cache"
 (
   flock 9
-  [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+  [ -x "$venv/bin/pip" ] || "$python" -m venv "$venv"
   for package in "${packages[@]}"; do
     if ! grep -qsxF "$package" "$venv/installed"; then
       "$venv/bin/pip" install --quiet "$package"

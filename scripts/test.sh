@@ -16,7 +16,7 @@ needs() {
   "$@" >/dev/null 2>&1 || read -ra missing <<<"${missing[*]} $packages"
 }
 needs build-essential command -v c++
-needs openjdk-17-jdk-headless command -v javac
+needs openjdk-17-jdk-headless tests/minihbase/minihbase.sh jdk
 needs maven command -v mvn
 needs python3-venv python3 -c 'import ensurepip'
 needs bsdutils command -v script

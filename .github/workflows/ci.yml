@@ -19,9 +19,9 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-java@v4
-        with: { distribution: temurin, java-version: 17 }
+        with: { distribution: temurin, java-version: 25 }
       - uses: actions/setup-python@v5
-        with: { python-version: "3.11" }
+        with: { python-version-file: .python-version }
       - uses: mamba-org/setup-micromamba@v2
       - uses: actions/cache@v4
         with:
@@ -30,7 +30,7 @@ jobs:
             ~/.cargo/registry
             ~/.m2
           key: ${{ hashFiles('Cargo.lock', 'scripts/requirements.txt', 'tests/minihbase/pom.xml') }}
-      - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile default && rustup default 1.100
       - run: .ci/run
       - if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' || github.ref_type == 'tag'
         run: CARGO_TARGET_DIR=~/.cache/hfilegen/target scripts/test.sh --slow
@@ -44,7 +44,7 @@ jobs:
       contents: write
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: rustup toolchain install 1.100 --profile minimal && rustup default 1.100
       - run: scripts/release.sh dist
       - run: gh release create "$GITHUB_REF_NAME" dist/* --notes-file CHANGELOG.md
         env:

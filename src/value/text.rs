@@ -178,7 +178,7 @@ fn put_float<F: zmij::Float + UpperExp + Into<f64> + Copy>(out: &mut Vec<u8>, va
     let (point, start) =
         (mantissa.find('.').unwrap_or(mantissa.len()) as i64, mantissa.find(first).unwrap_or(0) as i64);
     out.extend(wide.is_sign_negative().then_some(b'-'));
-    out.extend(first.bytes().chain([b'.']).chain(rest.bytes().filter(u8::is_ascii_digit)).chain([b'E']));
+    out.extend(first.bytes().chain(*b".").chain(rest.bytes().filter(u8::is_ascii_digit)).chain(*b"E"));
     put_int(out, exponent.parse::<i64>().unwrap_or(0) + point - start - i64::from(start < point));
 }
 

@@ -86,7 +86,7 @@ fn duplicates_collapse_or_lose_by_a_stated_order_and_the_rows_add_up() {
 /// One row, with a time in each column.
 fn with_times() -> Shell {
     let shell = Shell::new();
-    let at = array(arrow::array::TimestampMillisecondArray::from(vec![1_705_305_600_017]));
+    let at = array(arrow_array::TimestampMillisecondArray::from(vec![1_705_305_600_017]));
     shell.parquet(
         "in/dt=2024-01-15/0",
         &[("at", at), ("ms", ints([1_705_276_800_001])), ("s", ints([1_705_276_800])), ("far", ints([i64::MAX]))],

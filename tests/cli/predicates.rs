@@ -1,6 +1,6 @@
 //! `--where`, against what Spark SQL gives for the same text.
 
-use arrow::array::Int32Array;
+use arrow_array::Int32Array;
 
 use crate::support::*;
 

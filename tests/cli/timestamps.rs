@@ -1,6 +1,6 @@
 //! The default timestamp comes from the data, and a date's cells do not depend on its batch.
 
-use arrow::array::Int32Array;
+use arrow_array::Int32Array;
 
 use crate::support::days::{DAY, FIRST_DAY, now};
 use crate::support::scenarios::field;

@@ -1,6 +1,6 @@
 //! Values and template functions against what Spark SQL computes, kept in `fixtures/types`.
 
-use arrow::array::{Decimal128Array, Float32Array, Float64Array, Int32Array, TimestampMicrosecondArray};
+use arrow_array::{Decimal128Array, Float32Array, Float64Array, Int32Array, TimestampMicrosecondArray};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 
@@ -55,7 +55,7 @@ fn an_orc_file_written_in_a_zone_with_no_name_keeps_its_wall_clock() {
 #[test]
 fn an_ancient_date_of_unknown_calendar_is_not_guessed() {
     let shell = Shell::new();
-    shell.parquet_with("in/0", &[("day", array(arrow::array::Date32Array::from(vec![-719_164])))], with_notes(&[]));
+    shell.parquet_with("in/0", &[("day", array(arrow_array::Date32Array::from(vec![-719_164])))], with_notes(&[]));
     shell.refuses("in --rowkey '${day}'", 1, &["row 1", "`day`", "--calendar"]);
     assert_eq!(shell.build("in --rowkey '${day}' --calendar legacy"), ["0001-01-01 d:day=0001-01-01"]);
     assert_eq!(shell.build("in --rowkey '${day}' --calendar proleptic"), ["0000-12-30 d:day=0000-12-30"]);
@@ -137,7 +137,7 @@ fn a_string_with_an_offset_needs_a_zone_to_be_a_day_in_a_key() {
 fn a_declared_type_converts_as_an_altered_column_does() {
     let shell = Shell::new();
     let money = array(Decimal128Array::from(vec![12_500]).with_precision_and_scale(10, 4).unwrap());
-    let day = array(arrow::array::Date32Array::from(vec![19_737]));
+    let day = array(arrow_array::Date32Array::from(vec![19_737]));
     for (old, new, declared, expected) in [
         (ints([5]), texts(["A6"]), "string", ["5", "A6"]),
         (ints([5]), array(Float64Array::from(vec![0.5])), "double", ["5.0", "0.5"]),

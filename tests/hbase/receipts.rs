@@ -1,6 +1,6 @@
 //! "Verified" says that the table holds this job's rows for this date, and no others of it.
 
-use arrow::array::{Decimal128Array, Int32Array};
+use arrow_array::{Decimal128Array, Int32Array};
 use serde_json::{Value, json};
 
 use crate::support::days::*;

@@ -6,9 +6,10 @@
 #   minihbase.sh run DIR [OPTION...]     run until standard input closes, taking commands from it
 #   minihbase.sh hbase CONF_DIR completebulkload ARG...   HBase's own load tool
 #   minihbase.sh java ARG...             java, with HBase and the classes in java/
-#   minihbase.sh classpath | jvm-flags
+#   minihbase.sh classpath | jvm-flags | jdk
 #
 # HBASE_VERSION chooses another release, such as 2.4.18 or 2.5.13-hadoop3.
+# HBASE_JAVA_HOME names the JDK 17, unless it is in /usr/lib/jvm. These releases of HBase run on no later one.
 # OPTION: a setting as NAME=VALUE, or one of the words that java/MiniHBase.java lists.
 set -euo pipefail
 
@@ -29,6 +30,14 @@ jvm_flags() {
   done
 }
 
+jdk() {
+  for home in "${HBASE_JAVA_HOME:-}" /usr/lib/jvm/*-17 /usr/lib/jvm/*-17-*; do
+    if [ -n "$home" ] && [ -x "$home/bin/javac" ]; then echo "$home" && return; fi
+  done
+  echo "HBase needs a JDK 17: install one, or name it in HBASE_JAVA_HOME" >&2
+  return 1
+}
+
 digest() { cat "$@" | sha256sum | cut -c1-16; }
 
 # Fetches the jars and compiles java/, each only when its sources have changed.
@@ -47,7 +56,7 @@ classpath() {
       mv "$jars.new" "$jars"
     fi
     if [ ! -d "$classes" ]; then
-      javac -proc:none -nowarn -cp "$(cat "$jars")" -d "$classes.new" "${sources[@]}" || exit
+      "$(jdk)/bin/javac" -proc:none -nowarn -cp "$(cat "$jars")" -d "$classes.new" "${sources[@]}" || exit
       mv "$classes.new" "$classes"
     fi
   ) 9>"$cache/lock" >&2 || return
@@ -58,7 +67,7 @@ run_java() {
   local path
   path=$(classpath)
   # shellcheck disable=SC2046
-  exec java $(jvm_flags) "-Djdk.net.hosts.file=$(hosts_file)" -cp "${FIRST_ON_CLASSPATH:+$FIRST_ON_CLASSPATH:}$path" "$@"
+  exec "$(jdk)/bin/java" $(jvm_flags) "-Djdk.net.hosts.file=$(hosts_file)" -cp "${FIRST_ON_CLASSPATH:+$FIRST_ON_CLASSPATH:}$path" "$@"
 }
 
 # Java resolves every name to loopback, this host's own too.
@@ -108,6 +117,7 @@ case $command in
   java) run_java "$@" ;;
   classpath) classpath ;;
   jvm-flags) jvm_flags ;;
+  jdk) jdk ;;
   *)
     sed -n '2,/^set /s/^# \{0,1\}//p' "$0" >&2
     exit 2

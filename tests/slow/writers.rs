@@ -54,7 +54,7 @@ fn compare(shell: &Shell, seed: &str, case: &Case, filter: Option<&str>, ids: &[
 fn cells_equal_what_each_writer_was_given() {
     let (shell, first, count) = (Shell::new(), setting("WRITERS_SEED", 0), setting("WRITERS_FILES", 120));
     let write = format!(
-        r#"exec "$ROOT/scripts/python.sh" --with pyspark==4.3.0 --with polars==2.1.0 -B "$ROOT/tests/exports/random_files" {first} {count}"#
+        r#"exec "$ROOT/scripts/python.sh" --with pyspark==4.3.0 --with polars==2.2.0 -B "$ROOT/tests/exports/random_files" {first} {count}"#
     );
     let mut writers = shell.command(&write).stdout(Stdio::piped()).spawn().unwrap();
     let (mut compared, mut failed) = (0, Vec::new());

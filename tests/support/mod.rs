@@ -16,7 +16,7 @@ use std::path::Path;
 use std::process::{Command, Output};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BinaryArray, Int64Array, RecordBatch, StringArray};
+use arrow_array::{Array, ArrayRef, BinaryArray, Int64Array, RecordBatch, StringArray};
 use parquet::file::properties::WriterProperties;
 use serde_json::Value;
 
@@ -153,6 +153,11 @@ impl Shell {
 
     pub fn orc(&self, name: &str, columns: &[(&str, ArrayRef)]) {
         let (batch, mut bytes) = (batch(columns), Vec::new());
+        // orc-rust has another release of Arrow.
+        let mut stream = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+        stream.write(&batch).unwrap();
+        let stream = stream.into_inner().unwrap();
+        let batch = orc_arrow_ipc::reader::StreamReader::try_new(&stream[..], None).unwrap().next().unwrap().unwrap();
         let mut writer = orc_rust::ArrowWriterBuilder::new(&mut bytes, batch.schema()).try_build().unwrap();
         writer.write(&batch).unwrap();
         writer.close().unwrap();

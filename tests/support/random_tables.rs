@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 
-use arrow::array::AsArray;
-use arrow::datatypes::Int64Type;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
 use fastrand::Rng;
 use hfile_format::{Cell, CellKind, Escaped, Key, unescape};
 use hfilegen::hbase::{self, Query, ReadLimits, Snapshot, StoredRow};

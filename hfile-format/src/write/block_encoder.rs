@@ -306,7 +306,8 @@ impl BlockEncoder {
         let compressed = self.compressor.compress_cells(&self.buffer[..payload_len], &self.outline, matching);
         self.outline.clear();
         let (bytes, matching) = compressed?;
-        let hashes = self.hashes.drain(..).collect();
+        let hashes = self.hashes.clone();
+        self.hashes.clear();
         let last = self.last.clone();
         self.last.row.clear();
         Ok(Some(DataBlock { bytes, payload_len, first, last, totals, hashes, options: self.options, matching }))

@@ -174,7 +174,7 @@ fn a_type_that_is_not_understood_is_refused_only_if_it_is_used() {
     shell.write("in", file_with("required int32 id; required int32 v;", &[ONE, ONE], properties));
     refused_alone("Spark's interval");
 
-    shell.parquet("in", &[("id", ints([1])), ("v", array(arrow::array::DurationSecondArray::from(vec![60])))]);
+    shell.parquet("in", &[("id", ints([1])), ("v", array(arrow_array::DurationSecondArray::from(vec![60])))]);
     refused_alone("Arrow's duration");
 }
 
@@ -208,8 +208,8 @@ fn nesting_ends_at_64_levels() {
 
 #[test]
 fn a_page_of_lists_may_start_with_bytes_that_look_like_a_header() {
-    use arrow::array::ListArray;
-    use arrow::datatypes::Int64Type;
+    use arrow_array::ListArray;
+    use arrow_array::types::Int64Type;
     let (shell, mut random) = (Shell::new(), fastrand::Rng::with_seed(1));
     let rows: Vec<Vec<i64>> = (0..2000).map(|_| (0..random.usize(1..4)).map(|_| random.i64(..)).collect()).collect();
     let lists = rows.iter().map(|row| Some(row.iter().copied().map(Some)));

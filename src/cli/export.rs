@@ -55,7 +55,7 @@ struct RangeFlags {
     /// Only the cells from this time on, or with a job, the rows that have one: milliseconds or 2024-01-15T00:00:00Z
     #[arg(long, value_name = "TIME", value_parser = millis)]
     since: Option<i64>,
-    /// The first time after a range
+    /// Only before this time
     #[arg(long, value_name = "TIME", value_parser = millis)]
     until: Option<i64>,
 }

@@ -140,7 +140,7 @@ struct TableFlags {
     #[arg(long, value_name = "QUALIFIER")]
     json_cell: Option<String>,
     /// The cells' time: now, milliseconds, 2024-01-15T08:00:00Z or '${column}'
-    /// [default: the start of the job's date, or else the export's age]
+    /// [default: the start of the job's date, or else the modification time of the export's oldest file]
     #[arg(long, allow_hyphen_values = true)]
     timestamp: Option<Text>,
     /// What to do when differing rows have one key [default: fail]
@@ -219,7 +219,7 @@ impl ResourceFlags {
 
 #[derive(Args, Clone, Default)]
 pub struct JobFlags {
-    /// Parquet or ORC files, directories or globs, local or hdfs://
+    /// Parquet or ORC files, directories or globs, local or hdfs://. `verify` and `put` also take a build's directory
     #[arg(value_name = "INPUT")]
     inputs: Vec<String>,
     #[command(flatten)]

@@ -32,7 +32,7 @@ pub struct WriteFlags {
     /// What to do with rows that the table holds with other values, or that were deleted
     #[arg(long, value_name = "RULE", default_value = "fail", value_parser = one_of::<OnExisting>())]
     on_existing: OnExisting,
-    /// With overwrite: beat newer cells also where the job states its timestamp, or corrects a date
+    /// With overwrite: also replace cells that were written later, where the job states its timestamp or corrects a date
     #[arg(long)]
     restamp: bool,
     /// Do not wait for other loads into the same table
@@ -140,7 +140,7 @@ pub struct LoadFlags {
     /// The memory for reading the tables' files, such as 2GiB [default: 2GiB, or more with many threads]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
-    /// The threads that read the tables' files, and cut the build's again [default: one for each core]
+    /// The threads that read the tables' files, and split the build's files if the regions have changed [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
     #[command(flatten)]

@@ -42,8 +42,9 @@ pub fn source_words(read: ReadFrom) -> &'static str {
 /// A sentence on how a table was verified.
 pub fn describe_reading(read: ReadFrom, searched: Searched) -> String {
     let search = match searched {
-        Searched::Nowhere => "not searched for extra rows",
+        Searched::Nowhere => "not all of it was searched for extra rows",
         Searched::DateFiles => "the date's own files were searched for extra rows",
+        Searched::Timestamp => "the cells with the date's timestamp were searched for extra rows",
         Searched::WholeTable => "the whole table was searched for extra rows",
     };
     format!("read from {}; {search}", source_words(read))

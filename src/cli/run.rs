@@ -252,7 +252,7 @@ fn describe(text: &mut String, receipt: &Receipt, record: &ClusterRecord, loaded
         0 => writeln!(text)?,
         cells => writeln!(text, "; {}", restamped(cells))?,
     }
-    let is_current = !matches!(record.stage, Stage::Pending | Stage::Loading | Stage::Loaded);
+    let is_current = matches!(record.stage, Stage::Verified | Stage::Sampled);
     for table in record.verify["tables"].as_array().into_iter().flatten().filter(|_| is_current) {
         if let Ok((name, read, searched)) =
             serde_json::from_value::<(String, _, _)>(json!([table["name"], table["read"], table["searched"]]))

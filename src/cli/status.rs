@@ -78,7 +78,8 @@ fn remarks(alike: &[DateStatus]) -> String {
         first.changed.as_ref().map(|what| format!("{what} has changed")),
         (rejected > 0).then(|| count(rejected, "rejected row")),
         (first.kept > 0).then(|| count(first.kept, "kept row")),
-        (!first.overrides.is_empty()).then(|| first.overrides.join(" ")),
+        first.may_have_extra_rows.then(|| "not searched for extra rows".into()),
+        (!first.overrides.is_empty()).then(|| format!("run with {}", first.overrides.join(" "))),
     ];
     remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")
 }
@@ -93,7 +94,7 @@ fn describe(text: &mut String, series: &SeriesStatus) -> std::fmt::Result {
             &date.stages,
             &date.overrides,
             &date.changed,
-            date.kept,
+            (date.kept, date.may_have_extra_rows),
             verified_at(date).and_then(|time| time.split('T').next()),
         )
     }

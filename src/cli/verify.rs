@@ -102,7 +102,7 @@ impl VerifyFlags {
                     )
                 },
             )?;
-            verify_build(&build, &differences, &context.storage, &resources, &context.terminal)?
+            verify_build(&build, &differences, &context.storage, &resources, &context.terminal).map_err(explain_gone)?
         } else {
             let (job, receipt, history) = self.scope.resolve(&self.job, &spec, self.repair, &clusters, context)?;
             let repair = if self.overwrite {
@@ -128,11 +128,25 @@ impl VerifyFlags {
                 &context.storage,
                 &resources,
                 &context.terminal,
-            )?;
+            )
+            .map_err(explain_gone)?;
             marked = receipt.map_or(Ok(None), |receipt| receipt.note(&job, &found, &options));
             found
         };
         report(&found, self.sample.is_some(), &marked)
+    }
+}
+
+/// A build names the files of its export, and no retry brings one back.
+fn explain_gone(error: Error) -> Error {
+    match error {
+        Error::Io { action, cause } if cause.kind() == std::io::ErrorKind::NotFound && action.starts_with("open") => {
+            Error::export(
+                format_args!("cannot {action}"),
+                "it is gone. If the export has changed, verify it with --job",
+            )
+        }
+        other => other,
     }
 }
 
@@ -152,10 +166,17 @@ pub fn report(found: &VerifyReport, is_sample: bool, marked: &hfilegen::Result<O
     if is_sample {
         writeln!(text, "This was a sample: it does not prove that every row is there.")?;
     }
-    if found.targets.iter().flat_map(|target| &target.tables).any(|table| table.searched == Searched::Nowhere) {
+    let tables = || found.targets.iter().flat_map(|target| &target.tables);
+    if tables().any(|table| table.searched == Searched::Nowhere) {
         writeln!(
             text,
             "Not checked: whether the tables hold rows that the source does not have. --whole-table does that."
+        )?;
+    }
+    if tables().any(|table| table.extra > Some(table.repaired)) {
+        writeln!(
+            text,
+            "hfilegen deletes no extra row. Delete them, or give --shared-date if another job loads this date too."
         )?;
     }
     marked.iter().flatten().try_for_each(|receipt| writeln!(text, "The receipt {receipt} no longer says verified."))?;
@@ -165,7 +186,7 @@ pub fn report(found: &VerifyReport, is_sample: bool, marked: &hfilegen::Result<O
     let VerifyReport { rejected, differences, .. } = found;
     let json = json!({ "sampled": is_sample, "rejected": rejected, "places": targets, "differences": differences });
 
-    let standing: u64 = found.targets.iter().flat_map(|target| &target.tables).map(TableVerdict::differences).sum();
+    let standing: u64 = tables().map(TableVerdict::differences).sum();
     let failure =
         match worst(found.targets.iter().filter_map(|target| target.error.as_ref()).chain(marked.as_ref().err())) {
             errors if standing == 0 => errors,
@@ -203,7 +224,7 @@ fn describe(text: &mut String, target: &str, table: &TableVerdict) -> std::fmt::
         (table.leftovers, "left by an earlier load"),
         (table.possible_leftovers, "possibly left by an earlier load"),
         (table.kept, "kept by their load"),
-        (table.unplaced, "that do not show which partition they are of"),
+        (table.unplaced, "that do not show whose they are"),
         (table.repaired, "repaired"),
     ];
     others

@@ -11,7 +11,7 @@ use super::{Comparison, StoredRows};
 use crate::hbase::Query;
 use crate::regions::KeyRange;
 use crate::row::{Row, RowBuf, RowStream};
-use crate::{EscapedBytes, Result};
+use crate::{Error, EscapedBytes, Result};
 
 const FIRST_STEP: usize = 32;
 const LARGEST_STEP: usize = 4096;
@@ -186,19 +186,29 @@ impl<'a> Lookup<'a> {
     }
 }
 
+/// What a scan that the caller can do without may take.
+#[derive(Clone, Copy)]
+pub(crate) struct ScanLimit {
+    pub rows: u64,
+    /// Beyond what one call may take.
+    pub time: Duration,
+}
+
 /// Every row of a live table in a key range.
 pub(crate) struct TableScan<'a> {
     table: &'a dyn StoredRows,
     comparison: &'a Comparison<'a>,
     rest: Option<KeyRange>,
     query: Query,
+    /// The rows that it may still give, and when it must end.
+    limit: Option<(u64, Instant)>,
     batch: Vec<RowBuf>,
 }
 
 impl<'a> TableScan<'a> {
     pub fn new(table: &'a dyn StoredRows, comparison: &'a Comparison<'a>, range: KeyRange, reply_bytes: usize) -> Self {
         let query = Query { reply_bytes: Some(reply_bytes), ..comparison.query() };
-        Self { table, comparison, rest: Some(range), query, batch: Vec::new() }
+        Self { table, comparison, rest: Some(range), query, limit: None, batch: Vec::new() }
     }
 
     /// Only the cells of these times. It can give some that a later marker hides.
@@ -206,11 +216,31 @@ impl<'a> TableScan<'a> {
         self.query.times = Some(times);
         self
     }
+
+    /// It ends early at the limit, or if a server is slow.
+    pub fn up_to(mut self, limit: Option<ScanLimit>) -> Self {
+        self.query.one_try_within = limit.map(|_| SCAN_LIMIT);
+        Self { limit: limit.map(|limit| (limit.rows, Instant::now() + SCAN_LIMIT + limit.time)), ..self }
+    }
+
+    /// Once it has ended.
+    pub fn was_cut_short(&self) -> bool {
+        self.rest.is_some()
+    }
 }
 
 impl RowStream for TableScan<'_> {
     fn next_batch(&mut self) -> Result<Option<Vec<Row<'_>>>> {
-        let rows = self.table.scan(&mut self.rest, &self.query, LARGEST_STEP)?;
+        if self.limit.is_some_and(|(rows, deadline)| rows == 0 || Instant::now() > deadline) {
+            return Ok(None);
+        }
+        let mut rest = self.rest.clone();
+        let rows = match self.table.scan(&mut rest, &self.query, LARGEST_STEP) {
+            Err(Error::Cluster { .. }) if self.limit.is_some() => return Ok(None),
+            rows => rows?,
+        };
+        self.rest = rest.filter(|_| !rows.is_empty());
+        self.limit.iter_mut().for_each(|(left, _)| *left = left.saturating_sub(rows.len() as u64));
         self.batch = rows.iter().map(|stored| self.comparison.align(stored)).collect();
         Ok((!rows.is_empty()).then(|| self.batch.iter().map(RowBuf::row).collect()))
     }

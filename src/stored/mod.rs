@@ -10,7 +10,7 @@ mod tests;
 
 use std::cmp::Ordering;
 
-pub(crate) use lookup::{Lookup, TableScan};
+pub(crate) use lookup::{Lookup, ScanLimit, TableScan};
 pub(crate) use markers::RawRow;
 pub use reader::{Read, ReadFrom, ReadOptions};
 pub(crate) use reader::{TableReader, UnrelatedFiles};

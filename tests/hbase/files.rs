@@ -70,7 +70,7 @@ fn a_dates_extra_rows_and_stale_entries_are_found_in_its_own_files() {
     days.put("of no date", "v=1", FIRST_DAY);
     assert_eq!(verdict(&days, "", 1, 0), json!(["files", "date_files", ["k00003_1: extra", "planted: extra"]]));
     assert_eq!(verdict(&days, "", 1, 1), json!(["files", "date_files", ["ok00004_1: stale"]]));
-    assert_eq!(verdict(&days, "--read rpc", 0, 0), json!(["rpc", "nowhere", []]));
+    assert_eq!(verdict(&days, "--read rpc", 1, 0), json!(["rpc", "timestamp", ["k00003_1: extra", "planted: extra"]]));
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn a_run_that_found_an_extra_row_is_verified_only_once_that_is_gone() {
     let days = Days::new(&CLUSTER, "crowded_date");
     days.export(1, &["a 1"]);
     days.put("b", "v=2 dt=2024-01-01", FIRST_DAY);
-    for flags in ["", "--read rpc"] {
+    for flags in ["--read rpc", "", "--read rpc"] {
         days.on(1, &format!("{RUN} {flags}")).fails(1, &["b: extra", "--shared-date"]);
     }
     days.delete("b", now());
@@ -130,4 +130,14 @@ fn a_cell_that_another_loader_gave_no_timestamp_is_a_conflict() {
     CLUSTER.ask(&["load-cells", "timeless", "true", "Put", "a", "d", "v", &i64::MAX.to_string(), "other", ""]);
     assert_eq!(days.rows(), ["a other"]);
     days.on(1, &format!("{RUN} --read files")).fails(1, &["with other values"]);
+}
+
+#[test]
+fn a_search_by_rpc_gives_up_where_other_dates_have_the_same_timestamp() {
+    let days = Days::new(&CLUSTER, "one_timestamp");
+    days.write_job("table.timestamp = 5", false);
+    export_days(&days, 2, 20_000);
+    days.export(1, &["a 1"]);
+    days.shell.run(&format!("{RUN} --from 2024-01-01 --to 2024-01-02")).ok();
+    assert_eq!(verdict(&days, "--read rpc", 0, 0), json!(["rpc", "nowhere", []]));
 }

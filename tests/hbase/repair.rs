@@ -1,6 +1,6 @@
 //! A check reports only what it checked, and a repair changes nothing on a guess.
 
-use arrow::array::TimestampMicrosecondArray;
+use arrow_array::TimestampMicrosecondArray;
 
 use crate::support::days::*;
 use crate::support::java::CLUSTER;
@@ -12,7 +12,10 @@ const REPAIR_ALL: &str = "hfilegen verify --job job.toml --whole-table --repair 
 fn a_check_says_that_it_did_not_look_for_extra_rows() {
     let days = Days::new(&CLUSTER, "unlooked");
     days.export(1, &["a 1"]);
-    days.on(1, RUN).ok();
+    // No row has the date's timestamp, so that does not lead to the date's rows.
+    days.put("a", "id=a v=1 order=oa", now());
+    days.on(1, &format!("{RUN} --read rpc")).ok();
+    assert!(days.on(1, STATUS).ok().stdout.contains("not searched for extra rows"));
     let said = days.on(1, &format!("{VERIFY} --read rpc")).ok().stdout;
     assert!(!said.contains("0 extra") && said.contains("Not checked: whether the tables hold rows"), "{said}");
     assert!(
@@ -34,7 +37,7 @@ fn only_the_dates_column_may_be_lacking_and_a_row_without_it_is_not_extra() {
     days.put("d", "id=d n=99 currency=USD dt=2024-01-01", 5);
     let whole = |flags: &str| days.on(1, &format!("{VERIFY} --whole-table {flags}"));
     let found = whole("--where 'n < 9'").ok().stdout;
-    assert!(found.contains("0 extra; 1 that do not show which partition"), "{found}");
+    assert!(found.contains("0 extra; 1 that do not show whose"), "{found}");
     assert!(whole("").fails(1, &["1 difference"]).stdout.contains("d: extra"));
 }
 

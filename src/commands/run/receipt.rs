@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{ClusterId, Day};
 use crate::artifact::{Manifest, RowCounts};
 use crate::stored::KeyDigest;
+use crate::verify::Searched;
 
 use crate::Result;
 use crate::job::{FileLayout, Job, TableName};
@@ -185,6 +186,12 @@ impl ClusterRecord {
     /// How many rows were kept with other values, in the table or index that has the most.
     pub fn kept_rows(&self) -> u64 {
         self.left_out.iter().map(|keys| keys.count).max().unwrap_or(0)
+    }
+
+    /// Whether it was verified without a full search for them.
+    pub(super) fn may_have_extra_rows(&self) -> bool {
+        let mut tables = self.verify["tables"].as_array().into_iter().flatten();
+        self.stage == Stage::Verified && tables.any(|table| table["searched"] == serde_json::json!(Searched::Nowhere))
     }
 
     pub(super) fn reach(&mut self, stage: Stage) {

@@ -55,6 +55,8 @@ pub struct DateStatus {
     pub stages: Option<Vec<Stage>>,
     /// For each cluster, when it was verified.
     pub verified_at: Vec<Option<String>>,
+    /// Whether it was verified on some cluster without a full search for extra rows.
+    pub may_have_extra_rows: bool,
     /// What has changed since it was loaded.
     pub changed: Option<String>,
     /// Those of any attempt.
@@ -208,6 +210,7 @@ impl Status<'_> {
             rows: totals.map(|totals| totals.rows.saturating_sub(rejected)),
             rejected,
             kept: records.clone().flatten().map(|record| record.kept_rows()).max().unwrap_or(0),
+            may_have_extra_rows: records.clone().flatten().any(|record| record.may_have_extra_rows()),
             verified_at: records
                 .map(|record| Some(record.filter(|record| record.stage == Stage::Verified)?.since.clone()))
                 .collect(),

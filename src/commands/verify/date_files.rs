@@ -9,7 +9,7 @@ use crate::job::Job;
 /// A batch has up to 100 dates, which need not be of one size.
 const MAX_CELLS_PER_CELL_FOUND: u64 = 200;
 /// Reading so many costs no more than opening the file.
-const FEW_CELLS: u64 = 10_000;
+pub(super) const FEW_CELLS: u64 = 10_000;
 
 /// The timestamps that a job gives its cells.
 pub(super) struct JobTimes {
@@ -19,7 +19,6 @@ pub(super) struct JobTimes {
 }
 
 /// A region's files that are the date's own, or may hold rows of it and are cheap to read.
-#[derive(Debug, Default, PartialEq)]
 pub(super) struct DateFiles {
     /// Those of them with cells that are in none of the source's rows.
     pub unexplained: HashSet<FileId>,
@@ -34,6 +33,14 @@ impl JobTimes {
         Self { values: job.timestamp.values(), are_the_dates: job.has_default_timestamp }
     }
 
+    pub fn contains(&self, time: i64) -> bool {
+        self.values.contains(&time)
+    }
+
+    pub fn ranges(&self) -> Vec<Range<i64>> {
+        self.values.iter().map(|&time| time..time + 1).collect()
+    }
+
     /// `files` are those of one region, after all of the source's keys in it have been looked up.
     pub fn date_files(&self, files: Vec<FileUse>) -> DateFiles {
         let found: u64 = files.iter().map(|file| file.cells_found).sum();
@@ -41,7 +48,7 @@ impl JobTimes {
             file.is_bulk_loaded && file.cells_found.saturating_mul(MAX_CELLS_PER_CELL_FOUND) >= file.cells.max(1)
         };
         let has_job_time = |file: &FileUse| self.values.iter().any(|time| file.times.contains(time));
-        let mut times: Vec<Range<i64>> = self.values.iter().map(|&time| time..time + 1).collect();
+        let mut times = self.ranges();
         let of_other_time = files.iter().filter(|file| is_own(file) && !has_job_time(file));
         times.extend(of_other_time.map(|file| *file.times.start()..file.times.end().saturating_add(1)));
 

@@ -47,7 +47,7 @@ pub(super) struct Extras<'a> {
     recorder: &'a Recorder<'a>,
     search: Search<'a>,
     /// By which an index's entries are read.
-    entries: &'a Comparison<'a>,
+    pub entries: &'a Comparison<'a>,
     options: &'a LiveOptions,
     /// The main table, for looking up the rows that index entries point to.
     main: (TableClient<'a>, Comparison<'a>),

@@ -5,6 +5,7 @@ mod extra;
 mod live;
 mod membership;
 mod offline;
+mod search;
 mod table_check;
 mod tally;
 mod verifier;
@@ -31,7 +32,16 @@ word_enum! {
         Nowhere = "nowhere",
         /// In the store files that the date's loads made, and in small ones with cells of its timestamp.
         DateFiles = "date_files",
+        /// Among all cells with the date's timestamp.
+        Timestamp = "timestamp",
         WholeTable = "whole_table",
+    }
+}
+
+impl Searched {
+    /// Of two parts of a table together.
+    fn and(self, other: Self) -> Self {
+        if self == other { self } else { Self::Nowhere }
     }
 }
 

@@ -1,26 +1,26 @@
 //! One live table against the sorted source, a region at a time, and its repair.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ops::Range;
 use std::sync::Mutex;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::date_files::{DateFiles, JobTimes};
+use super::date_files::JobTimes;
 use super::extra::{Candidates, Extras, Search};
-use super::tally::{Recorder, Tally, key_digest, span_of};
+use super::search::Trace;
+use super::tally::{Recorder, Tally};
 use super::{LiveOptions, Repair, Searched, TableVerdict};
 use crate::build::SortedRows;
 use crate::hbase::{FileId, TableClient, TableLock};
 use crate::job::Job;
 use crate::row::{Row, RowBuf, RowStream};
 use crate::stored::{
-    Comparison, Lookup, ReadFrom, StoredRows, TableReader, TableScan, UnrelatedFiles, Verdict, fill_in, overwrite,
-    zip_streams,
+    Comparison, Lookup, ReadFrom, TableReader, TableScan, UnrelatedFiles, Verdict, fill_in, overwrite, zip_streams,
 };
 
 use crate::regions::KeyRange;
-use crate::{Error, EscapedBytes, Progress, Result, Silent, in_parallel, lock};
+use crate::{Error, EscapedBytes, Progress, Result, in_parallel, lock};
 
 const REPAIR_BATCH: usize = 1000;
 const MAX_UNMATCHED: usize = 1_000_000;
@@ -76,8 +76,7 @@ struct RegionOutcome {
     tally: Tally,
     /// How many of the source's rows it took, duplicates included.
     records: u64,
-    /// None, unless all of them were looked up in files.
-    date_files: DateFiles,
+    trace: Trace,
 }
 
 /// What the check of some regions of one table gave. It is part of the tasks' stored format.
@@ -101,7 +100,7 @@ impl Findings {
         let merged = parts.into_iter().reduce(|a, b| Self {
             tally: a.tally.merge(b.tally),
             records: a.records + b.records,
-            searched: if a.searched == b.searched { a.searched } else { Searched::Nowhere },
+            searched: a.searched.and(b.searched),
             read: a.read,
         });
         let Some(Self { tally, searched, read, .. }) = merged.filter(|merged| merged.records == records) else {
@@ -119,8 +118,7 @@ impl TableCheck<'_> {
         let extras = self.options.whole_table.then(|| self.extras(Search::WholeTable, &self.recorder.comparison));
         let outcomes = in_parallel(regions, width, |range| self.check_region(range, extras.as_ref()))?;
         let records = outcomes.iter().map(|outcome| outcome.records).sum();
-        let (tallies, date_files): (Vec<Tally>, Vec<_>) =
-            outcomes.into_iter().map(|it| (it.tally, it.date_files)).unzip();
+        let (tallies, traces): (Vec<Tally>, Vec<_>) = outcomes.into_iter().map(|it| (it.tally, it.trace)).unzip();
         let mut tally = tallies.into_iter().fold(self.recorder.tally(), Tally::merge);
         let mut searched = if self.options.whole_table { Searched::WholeTable } else { Searched::Nowhere };
 
@@ -130,53 +128,15 @@ impl TableCheck<'_> {
             tally = self.add_leftovers(tally, regions, width)?;
             // After leftovers, it would count the same rows again.
             if !self.options.whole_table && tally.surplus() == 0 {
-                tally = tally.merge(self.search_date_files(regions, &date_files, width)?);
-                searched = if date_files.iter().all(|files| files.are_apart) { Searched::DateFiles } else { searched };
+                let found;
+                (found, searched) = self.search_date(regions, &traces, width)?;
+                tally = tally.merge(found);
             }
         }
         Ok(Findings { tally, records, searched, read: self.reader.source() })
     }
 
-    fn add_leftovers(&self, mut tally: Tally, regions: &[KeyRange], width: usize) -> Result<Tally> {
-        let (keys, name) = (key_digest(tally.key_sum), self.reader.table());
-        for earlier in &self.options.history.earlier {
-            // Another search would count the same rows again.
-            let is_needless = (tally.surplus() > 0 && self.options.repair < Repair::All)
-                || earlier.key_digests.get(&name.to_string()) == Some(&keys);
-            // The main table's rows may have had other families, and an empty export gives no cells to go by.
-            let has_cells = self.number > 0 && !self.job.source.files.is_empty();
-            let in_earlier = earlier.job.tables.iter().position(|table| table.name == *name);
-            let (job, number) =
-                in_earlier.filter(|_| !has_cells).map_or((self.job, self.number), |number| (&earlier.job, number));
-            if !is_needless {
-                let comparison = Comparison::new(job, number);
-                let extras = self.extras(Search::Earlier(earlier), &comparison);
-                let search = |range| self.search(&*self.reader.rows(), range, &earlier.times, &comparison, &extras);
-                tally = in_parallel(regions, width, search)?.into_iter().fold(tally, Tally::merge);
-            }
-        }
-        Ok(tally)
-    }
-
-    fn search_date_files(&self, regions: &[KeyRange], files: &[DateFiles], width: usize) -> Result<Tally> {
-        let comparison = &self.recorder.comparison;
-        let extras = self.extras(Search::Date, comparison);
-        // Rows that were once found must be seen to be gone, wherever a compaction has put them.
-        let found_before = &self.options.history.extra_times;
-        let mut to_search: Vec<_> = regions.iter().zip(files).collect();
-        to_search.retain(|(_, files)| !files.unexplained.is_empty() || !found_before.is_empty());
-        let found = in_parallel(&to_search, width, |(range, files)| {
-            let is_read = |file: &FileId| files.unexplained.contains(file) || !found_before.is_empty();
-            let times = [&files.times[..], found_before].concat();
-            self.search(&*self.reader.rows_in(&is_read), range, &times, comparison, &extras)
-        })?;
-        let mut tally = found.into_iter().fold(self.recorder.tally(), Tally::merge);
-        // The search for leftovers has counted them.
-        tally.unplaced *= u64::from(self.options.history.earlier.is_empty());
-        Ok(tally)
-    }
-
-    fn extras<'s>(&'s self, search: Search<'s>, entries: &'s Comparison) -> Extras<'s> {
+    pub fn extras<'s>(&'s self, search: Search<'s>, entries: &'s Comparison) -> Extras<'s> {
         Extras::new(self.job, search, self.reader.client(), &self.recorder, entries, self.options)
     }
 
@@ -186,7 +146,9 @@ impl TableCheck<'_> {
         let table = self.reader.rows_in(&is_read);
         let (comparison, mut tally, mut to_write) = (&self.recorder.comparison, self.recorder.tally(), Vec::new());
         let mut expected = self.sorted.rows(self.number, range, self.progress)?.with_memory_share(self.regions_at_once);
+        let (times, started, mut rows_of_job_time) = (JobTimes::of(self.job), Instant::now(), 0);
         let mut compare = |tally: &mut Tally, row: Row, stored: Option<Row>| {
+            rows_of_job_time += u64::from(stored.is_some_and(|stored| times.contains(stored.timestamp())));
             let is_kept = self.kept.is_some_and(|kept| kept.contains(row.key));
             let needs = match self.recorder.compare(tally, row, stored, is_kept)? {
                 Verdict::Equal | Verdict::Same => return Ok(()),
@@ -224,35 +186,12 @@ impl TableCheck<'_> {
             }
         }
         self.write(&mut to_write, &mut tally)?;
-        let (counts, files) = (expected.counts(), table.take_file_uses());
-        let date_files = files.map(|files| JobTimes::of(self.job).date_files(files)).unwrap_or_default();
-        Ok(RegionOutcome { tally, records: counts.written + counts.duplicates, date_files })
-    }
-
-    /// Looks among the cells of `table` with these times for rows that the source does not have.
-    fn search(
-        &self,
-        table: &dyn StoredRows,
-        range: &KeyRange,
-        times: &[Range<i64>],
-        comparison: &Comparison,
-        extras: &Extras,
-    ) -> Result<Tally> {
-        let mut tally = self.recorder.tally();
-        let Some(span) = span_of(times.iter().cloned()) else {
-            return Ok(tally);
+        let counts = expected.counts();
+        let trace = match table.take_file_uses() {
+            Some(files) => Trace::Files(times.date_files(files)),
+            None => Trace::Servers { rows: counts.written, rows_of_job_time, took: started.elapsed() },
         };
-        // A snapshot does not show what a repair has done since.
-        let (in_all_files, live) = (self.reader.rows(), self.reader.client());
-        let whole: &dyn StoredRows = if self.options.repair == Repair::Nothing { &*in_all_files } else { live };
-        let mut pending = Candidates::scanned_by_time(times, whole);
-        let mut scan = TableScan::new(table, comparison, range.clone(), self.reply_bytes).within(span);
-        let mut expected = self.sorted.rows(self.number, range, &Silent)?.with_memory_share(self.regions_at_once);
-        zip_streams(&mut expected, &mut scan, |row, stored| {
-            self.progress.check_interrupt()?;
-            stored.filter(|_| row.is_none()).map_or(Ok(()), |stored| extras.add(&mut tally, &mut pending, stored))
-        })?;
-        extras.flush(&mut tally, &mut pending).map(|()| tally)
+        Ok(RegionOutcome { tally, records: counts.written + counts.duplicates, trace })
     }
 
     fn leave(&self, keys: impl IntoIterator<Item = EscapedBytes>) {

@@ -102,7 +102,7 @@ impl VerifyFlags {
                     )
                 },
             )?;
-            verify_build(&build, &differences, &context.storage, &resources, &context.terminal).map_err(explain_gone)?
+            verify_build(&build, &differences, &context.storage, &resources, &context.terminal)?
         } else {
             let (job, receipt, history) = self.scope.resolve(&self.job, &spec, self.repair, &clusters, context)?;
             let repair = if self.overwrite {
@@ -128,25 +128,11 @@ impl VerifyFlags {
                 &context.storage,
                 &resources,
                 &context.terminal,
-            )
-            .map_err(explain_gone)?;
+            )?;
             marked = receipt.map_or(Ok(None), |receipt| receipt.note(&job, &found, &options));
             found
         };
         report(&found, self.sample.is_some(), &marked)
-    }
-}
-
-/// A build names the files of its export, and no retry brings one back.
-fn explain_gone(error: Error) -> Error {
-    match error {
-        Error::Io { action, cause } if cause.kind() == std::io::ErrorKind::NotFound && action.starts_with("open") => {
-            Error::export(
-                format_args!("cannot {action}"),
-                "it is gone. If the export has changed, verify it with --job",
-            )
-        }
-        other => other,
     }
 }
 

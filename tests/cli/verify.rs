@@ -147,11 +147,3 @@ fn an_index_entry_of_a_duplicate_that_lost_is_found() {
     shell.forge("out/manifest.json", manifest);
     assert!(shell.run("hfilegen verify out").fails(1, &["1 difference"]).stdout.contains("v3500: extra"));
 }
-
-#[test]
-fn a_source_file_that_is_gone_is_no_reason_to_retry() {
-    let shell = Shell::new();
-    shell.parquet("in/0", &[("k", texts(["a"]))]);
-    shell.build("in --rowkey '${k}'");
-    shell.run("rm in/0; hfilegen verify out").fails(1, &["in/0", "is gone"]);
-}

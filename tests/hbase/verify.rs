@@ -72,3 +72,12 @@ fn newer_cells_and_markers_in_a_file_that_a_scan_by_time_skips_are_found() {
     let found = shell.run("hfilegen verify out --cluster $CONF").fails(1, &["30 differences"]).stdout;
     assert!(found.contains("29,970 matched, 10 missing, 20 different"), "{found}");
 }
+
+#[test]
+fn a_source_file_that_is_gone_is_no_reason_to_retry() {
+    let shell = CLUSTER.shell();
+    (0..2).for_each(|file| shell.parquet(&format!("in/{file}"), &[("k", ints([file]))]));
+    shell.build("in --rowkey '${k}' --table sourceless");
+    CLUSTER.ask(&["create", "sourceless", "", "d"]);
+    shell.run("rm in/0; hfilegen verify out --cluster $CONF").fails(1, &["its files have changed"]);
+}

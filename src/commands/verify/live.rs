@@ -66,6 +66,8 @@ pub fn verify_tables(
         return Ok(VerifyReport { targets, rejected: 0, differences: None });
     }
 
+    // A build may name files that are gone, and no retry brings those back.
+    job.source.check_unchanged(storage, progress)?;
     // By the key's hash, so that the rows of one key are all in or all out, and another sample has other rows.
     let (share, seed) = (sampled_share(job, options.sample, storage, resources, progress)?, fastrand::u64(..));
     let limit = (share * u64::MAX as f64) as u64;

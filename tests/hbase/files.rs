@@ -69,7 +69,7 @@ fn a_dates_extra_rows_and_stale_entries_are_found_in_its_own_files() {
     days.put("planted", "v=1 dt=2024-01-01", FIRST_DAY);
     days.put("of no date", "v=1", FIRST_DAY);
     assert_eq!(verdict(&days, "", 1, 0), json!(["files", "date_files", ["k00003_1: extra", "planted: extra"]]));
-    assert_eq!(verdict(&days, "", 1, 1), json!(["files", "date_files", ["ok00004_1: stale"]]));
+    assert_eq!(verdict(&days, "", 1, 1), json!(["files", "timestamp", ["ok00004_1: stale"]]));
     assert_eq!(verdict(&days, "--read rpc", 1, 0), json!(["rpc", "timestamp", ["k00003_1: extra", "planted: extra"]]));
 }
 

@@ -67,9 +67,9 @@ fn status_shows_what_each_date_lacks_and_the_command_for_the_first_gap() {
     let expected = [
         "gaps rows primary standby checked",
         "2024-01-01..2024-01-02 missing missing",
-        "2024-01-03 3 verified pending --create-table",
+        "2024-01-03 3 verified pending run with --create-table",
         "2024-01-04..2024-01-05 missing missing",
-        "2024-01-06 6 sampled sampled --create-table --sample 2",
+        "2024-01-06 6 sampled sampled run with --create-table --sample 2",
     ];
     assert_eq!(words[..5], expected);
     assert!(words[5].ends_with("--from 20240101 --to 20240102"), "{}", words[5]);

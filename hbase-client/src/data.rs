@@ -57,6 +57,8 @@ pub struct Query {
     pub is_raw: bool,
     /// Of each column at most; by default, one.
     pub versions: Option<u32>,
+    /// Whether a scan may give just the first cell of each row.
+    pub needs_only_keys: bool,
     /// Of a scan, in place of [`REPLY_BYTES`].
     pub reply_bytes: Option<usize>,
     /// For a scan that the caller can do without.

@@ -217,11 +217,13 @@ messages! {
         exception: Option<Pair> = [message, optional, tag = 2],
     }
     MultiResponse { region_action_result: RegionActionResult = [message, required, tag = 1] }
+    Filter { name: String = [string, required, tag = 1], serialized_filter: Vec<u8> = [bytes, required, tag = 2] }
     Scan {
         column: Vec<Column> = [message, repeated, tag = 1],
         attribute: Vec<Pair> = [message, repeated, tag = 2],
         start_row: Vec<u8> = [bytes, required, tag = 3],
         stop_row: Vec<u8> = [bytes, required, tag = 4],
+        filter: Option<Filter> = [message, optional, tag = 5],
         time_range: Option<TimeRange> = [message, optional, tag = 6],
         max_versions: u32 = [uint32, required, tag = 7],
         cache_blocks: bool = [bool, required, tag = 8],

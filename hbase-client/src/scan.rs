@@ -16,6 +16,7 @@ use crate::{Cluster, Region, TableClient};
 
 /// A server's own default limit for a row that it sends whole.
 const MAX_ROW_BYTES: usize = GIB;
+const FIRST_CELL_FILTER: &str = "org.apache.hadoop.hbase.filter.FirstKeyOnlyFilter";
 
 #[derive(Default)]
 struct Page {
@@ -50,6 +51,9 @@ fn opening(region: &Region, range: &KeyRange, query: &Query, rows: u32) -> ScanR
         attribute: query.attributes(),
         start_row: range.start.to_vec(),
         stop_row: range.end.to_vec(),
+        filter: query
+            .needs_only_keys
+            .then(|| proto::Filter { name: FIRST_CELL_FILTER.into(), serialized_filter: Vec::new() }),
         time_range: query.time_range(),
         max_versions: query.max_versions(),
         cache_blocks: false,

@@ -1,4 +1,5 @@
 import java.io.File;
+import java.io.IOException;
 import java.util.*;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
@@ -8,7 +9,7 @@ import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.io.ImmutableBytesWritable;
 import org.apache.hadoop.hbase.mapreduce.*;
 import org.apache.hadoop.hbase.util.Bytes;
-import org.apache.hadoop.mapreduce.Job;
+import org.apache.hadoop.mapreduce.*;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.sql.*;
@@ -34,13 +35,35 @@ public class SparkSnapshot {
     this.snapshot = snapshot;
   }
 
+  /** Spark closes a reader twice, and HBase's fails the second time. */
+  public static class ClosingOnce extends TableSnapshotInputFormat {
+    @Override
+    public RecordReader<ImmutableBytesWritable, Result> createRecordReader(InputSplit split, TaskAttemptContext task) throws IOException {
+      var reader = super.createRecordReader(split, task);
+      return new RecordReader<>() {
+        private boolean isClosed;
+
+        public void initialize(InputSplit split, TaskAttemptContext task) throws IOException, InterruptedException { reader.initialize(split, task); }
+        public boolean nextKeyValue() throws IOException, InterruptedException { return reader.nextKeyValue(); }
+        public ImmutableBytesWritable getCurrentKey() throws IOException, InterruptedException { return reader.getCurrentKey(); }
+        public Result getCurrentValue() throws IOException, InterruptedException { return reader.getCurrentValue(); }
+        public float getProgress() throws IOException, InterruptedException { return reader.getProgress(); }
+
+        public void close() throws IOException {
+          if (!isClosed) reader.close();
+          isClosed = true;
+        }
+      };
+    }
+  }
+
   private JavaRDD<Result> read(Scan scan) throws Exception {
     Job job = Job.getInstance(conf);
     scan.setCacheBlocks(false).setReadType(Scan.ReadType.STREAM);
     job.getConfiguration().set(TableInputFormat.SCAN, TableMapReduceUtil.convertScanToString(scan));
     TableSnapshotInputFormat.setInput(job, snapshot, new Path(conf.get("fs.defaultFS"), "/tmp/restored"));
     return JavaSparkContext.fromSparkContext(spark.sparkContext())
-        .newAPIHadoopRDD(job.getConfiguration(), TableSnapshotInputFormat.class, ImmutableBytesWritable.class, Result.class)
+        .newAPIHadoopRDD(job.getConfiguration(), ClosingOnce.class, ImmutableBytesWritable.class, Result.class)
         .values();
   }
 
@@ -49,6 +72,7 @@ public class SparkSnapshot {
   }
 
   private Dataset<Row> partition(String path) {
+    spark.conf().set("spark.sql.sources.partitionColumnTypeInference.enabled", false);
     return spark.read().option("basePath", new File(path).getParent()).parquet(path);
   }
 
@@ -102,6 +126,8 @@ public class SparkSnapshot {
   }
 
   public static void main(String[] args) throws Exception {
+    // A snapshot's splits state no length, and Spark would drop them all.
+    System.setProperty("spark.hadoopRDD.ignoreEmptySplits", "false");
     SparkSnapshot job = new SparkSnapshot(args[0], args[1]);
     long start = System.nanoTime();
     switch (args[2]) {

@@ -211,9 +211,9 @@ impl<'a> TableScan<'a> {
         Self { table, comparison, rest: Some(range), query, limit: None, batch: Vec::new() }
     }
 
-    /// Only the cells of these times. It can give some that a later marker hides.
-    pub fn within(mut self, times: Range<i64>) -> Self {
-        self.query.times = Some(times);
+    /// Only the keys of the rows with a cell of these times. It can give some that a later marker hides.
+    pub fn keys_within(mut self, times: Range<i64>) -> Self {
+        (self.query.times, self.query.needs_only_keys) = (Some(times), true);
         self
     }
 

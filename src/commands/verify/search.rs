@@ -100,7 +100,8 @@ impl TableCheck<'_> {
         let (in_all_files, live) = (self.reader.rows(), self.reader.client());
         let whole: &dyn StoredRows = if self.options.repair == Repair::Nothing { &*in_all_files } else { live };
         let mut pending = Candidates::scanned_by_time(times, whole);
-        let mut scan = TableScan::new(table, extras.entries, range.clone(), self.reply_bytes).within(span).up_to(limit);
+        let mut scan =
+            TableScan::new(table, extras.entries, range.clone(), self.reply_bytes).keys_within(span).up_to(limit);
         let mut expected = self.sorted.rows(self.number, range, &Silent)?.with_memory_share(self.regions_at_once);
         zip_streams(&mut expected, &mut scan, |row, stored| {
             self.progress.check_interrupt()?;

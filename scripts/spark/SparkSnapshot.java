@@ -9,6 +9,8 @@ import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.io.ImmutableBytesWritable;
 import org.apache.hadoop.hbase.mapreduce.*;
 import org.apache.hadoop.hbase.util.Bytes;
+import org.apache.hadoop.hbase.util.Writables;
+import org.apache.hadoop.io.Writable;
 import org.apache.hadoop.mapreduce.*;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
@@ -35,21 +37,29 @@ public class SparkSnapshot {
     this.snapshot = snapshot;
   }
 
-  /** Spark closes a reader twice, and HBase's fails the second time. */
-  public static class ClosingOnce extends TableSnapshotInputFormat {
+  /**
+   * HBase's reader, less the MapReduce counters that it updates after each row, which would take most of the time.
+   * Spark also closes a reader twice, and HBase's fails the second time.
+   */
+  public static class WithoutCounters extends TableSnapshotInputFormat {
     @Override
-    public RecordReader<ImmutableBytesWritable, Result> createRecordReader(InputSplit split, TaskAttemptContext task) throws IOException {
-      var reader = super.createRecordReader(split, task);
+    public RecordReader<ImmutableBytesWritable, Result> createRecordReader(InputSplit split, TaskAttemptContext task) {
+      var reader = new TableSnapshotInputFormatImpl.RecordReader();
       return new RecordReader<>() {
         private boolean isClosed;
 
-        public void initialize(InputSplit split, TaskAttemptContext task) throws IOException, InterruptedException { reader.initialize(split, task); }
-        public boolean nextKeyValue() throws IOException, InterruptedException { return reader.nextKeyValue(); }
-        public ImmutableBytesWritable getCurrentKey() throws IOException, InterruptedException { return reader.getCurrentKey(); }
-        public Result getCurrentValue() throws IOException, InterruptedException { return reader.getCurrentValue(); }
-        public float getProgress() throws IOException, InterruptedException { return reader.getProgress(); }
+        public void initialize(InputSplit split, TaskAttemptContext task) throws IOException {
+          var region = new TableSnapshotInputFormatImpl.InputSplit();
+          Writables.copyWritable((Writable) split, region);
+          reader.initialize(region, task.getConfiguration());
+        }
 
-        public void close() throws IOException {
+        public boolean nextKeyValue() throws IOException { return reader.nextKeyValue(); }
+        public ImmutableBytesWritable getCurrentKey() { return reader.getCurrentKey(); }
+        public Result getCurrentValue() { return reader.getCurrentValue(); }
+        public float getProgress() { return reader.getProgress(); }
+
+        public void close() {
           if (!isClosed) reader.close();
           isClosed = true;
         }
@@ -63,7 +73,7 @@ public class SparkSnapshot {
     job.getConfiguration().set(TableInputFormat.SCAN, TableMapReduceUtil.convertScanToString(scan));
     TableSnapshotInputFormat.setInput(job, snapshot, new Path(conf.get("fs.defaultFS"), "/tmp/restored"));
     return JavaSparkContext.fromSparkContext(spark.sparkContext())
-        .newAPIHadoopRDD(job.getConfiguration(), ClosingOnce.class, ImmutableBytesWritable.class, Result.class)
+        .newAPIHadoopRDD(job.getConfiguration(), WithoutCounters.class, ImmutableBytesWritable.class, Result.class)
         .values();
   }
 

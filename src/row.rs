@@ -9,7 +9,7 @@
 //! | 254 | A u8 start and a u8 length: it is that part of the rowkey |
 //! | 255 | A u32 length (little-endian), and so many bytes |
 
-use hfile_format::{CellKind, Column, Padded, Qualifiers, unencoded_cell_len};
+use hfile_format::{CellKind, Column, Padded, Qualifiers, equals_short, unencoded_cell_len};
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use crate::Result;
@@ -197,7 +197,12 @@ impl<'a> Row<'a> {
 
     /// Whatever the timestamps.
     pub fn has_values_of(self, other: Row) -> bool {
-        if self.is_compact || other.is_compact { self.values().eq(other.values()) } else { self.values == other.values }
+        if !self.is_compact && !other.is_compact {
+            return self.values == other.values;
+        }
+        let (mut theirs, are_equal) =
+            (other.values(), |a: Option<_>, b| a.zip(b).map_or(a == b, |(a, b)| equals_short(a, b)));
+        self.values().all(|ours| theirs.next().is_some_and(|theirs| are_equal(ours, theirs))) && theirs.next().is_none()
     }
 
     #[inline(always)]

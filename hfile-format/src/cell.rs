@@ -72,6 +72,15 @@ pub struct Key<'a> {
 }
 
 impl<'a> Key<'a> {
+    /// How its column sorts against this one.
+    #[inline(always)]
+    pub fn cmp_column(&self, family: &[u8], qualifier: &[u8]) -> std::cmp::Ordering {
+        if crate::equals_short(self.qualifier, qualifier) && crate::equals_short(self.family, family) {
+            return std::cmp::Ordering::Equal;
+        }
+        (self.family, self.qualifier).cmp(&(family, qualifier))
+    }
+
     /// A key that sorts before every cell of `row`.
     pub fn first_on_row(row: &'a [u8]) -> Self {
         Self::first_on_column(row, b"", b"")

@@ -57,5 +57,5 @@ pub use read::{CheckReport, Checker, Reader};
 pub use region::{FamilyRules, FileError, Half, OpenMob, Region, Selection, Source, Store, StoreFile};
 pub use stored_row::{RowBuilder, StoredRow};
 pub use trailer::Trailer;
-pub use wire::{Padded, common_prefix_len, copy_short};
+pub use wire::{Padded, common_prefix_len, copy_short, equals_short};
 pub use write::{BlockEncoder, DataBlock, FileAssembler, FileSummary, Qualifiers, Writer, WriterOptions};

@@ -3,6 +3,7 @@
 //! A u16 length and the rowkey. Then for each cell: u8 kind, u8 family length, u32 qualifier length,
 //! u32 value length, i64 timestamp (all little-endian), family, qualifier, value.
 
+use crate::wire::{Output, Padded};
 use crate::{Cell, CellKind, Key};
 
 const CELL_HEADER_LEN: usize = 18;
@@ -13,42 +14,54 @@ pub struct StoredRow(Box<[u8]>);
 
 /// Makes [`StoredRow`]s, one after another.
 #[derive(Default)]
-pub struct RowBuilder(Vec<u8>);
+pub struct RowBuilder {
+    /// The row so far, and then room for more.
+    buffer: Vec<u8>,
+    len: usize,
+}
 
 impl RowBuilder {
     /// Adds the row's next cell.
     #[inline]
     pub fn push(&mut self, key: &Key, value: &[u8]) {
-        if self.0.is_empty() {
-            self.0.extend_from_slice(&(key.row.len() as u16).to_le_bytes());
-            self.0.extend_from_slice(key.row);
+        if self.len == 0 {
+            let mut out = self.room(2 + key.row.len());
+            out.bytes(&(key.row.len() as u16).to_le_bytes());
+            out.bytes(key.row);
+            self.len = out.at;
         }
+        self.push_like(key, key.qualifier.into(), value.into());
+    }
+
+    /// Adds a cell after the row's first, with all of `key` but its qualifier.
+    #[inline(always)]
+    pub(crate) fn push_like(&mut self, key: &Key, qualifier: Padded, value: Padded) {
         let mut header = [0; CELL_HEADER_LEN];
         (header[0], header[1]) = (key.kind as u8, key.family.len() as u8);
-        header[2..6].copy_from_slice(&(key.qualifier.len() as u32).to_le_bytes());
+        header[2..6].copy_from_slice(&(qualifier.len() as u32).to_le_bytes());
         header[6..10].copy_from_slice(&(value.len() as u32).to_le_bytes());
         header[10..].copy_from_slice(&key.timestamp.to_le_bytes());
-        self.0.extend_from_slice(&header);
-        self.0.extend(key.family.iter().copied());
-        self.0.extend_from_slice(key.qualifier);
-        self.0.extend_from_slice(value);
+        let mut out = self.room(CELL_HEADER_LEN + key.family.len() + qualifier.len() + value.len());
+        out.bytes(&header);
+        out.bytes(key.family);
+        out.padded(qualifier);
+        out.padded(value);
+        self.len = out.at;
     }
 
-    /// The bytes of the row so far.
-    pub fn size(&self) -> usize {
-        self.0.len()
-    }
-
-    /// The key of the row so far, if it has a cell.
-    pub fn key(&self) -> Option<&[u8]> {
-        Some(split_key(&self.0)?.0)
+    #[inline(always)]
+    fn room(&mut self, len: usize) -> Output<'_> {
+        let end = self.len + len + Padded::STRIDE;
+        if self.buffer.len() < end {
+            self.buffer.resize(end, 0);
+        }
+        Output { buffer: &mut self.buffer, at: self.len }
     }
 
     /// Ends the row; `None` if it has no cell.
     pub fn take(&mut self) -> Option<StoredRow> {
-        let row = (!self.0.is_empty()).then(|| StoredRow(self.0[..].into()));
-        self.0.clear();
-        row
+        let len = std::mem::take(&mut self.len);
+        (len > 0).then(|| StoredRow(self.buffer[..len].into()))
     }
 }
 

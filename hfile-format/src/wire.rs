@@ -237,6 +237,25 @@ pub fn copy_short(to: &mut [u8], from: &[u8]) {
     }
 }
 
+/// `a == b`, without a call to `memcmp` for the few bytes that most names and values have.
+#[inline(always)]
+pub fn equals_short(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk::<N>() && a.last_chunk::<N>() == b.last_chunk::<N>()
+    }
+    let len = a.len();
+    len == b.len()
+        && match len {
+            0 => true,
+            1..4 => (a[0], a[len / 2], a[len - 1]) == (b[0], b[len / 2], b[len - 1]),
+            4..8 => both_ends::<4>(a, b),
+            8..=16 => both_ends::<8>(a, b),
+            17..=32 => both_ends::<16>(a, b),
+            _ => a == b,
+        }
+}
+
 /// How many leading bytes `a` and `b` share.
 #[inline(always)]
 pub fn common_prefix_len(a: &[u8], b: &[u8]) -> usize {
@@ -276,6 +295,11 @@ mod tests {
             let mut to = vec![0; from.len()];
             copy_short(&mut to[..len], &from[..len]);
             assert_eq!(to[..len], from[..len]);
+            assert!(equals_short(&to[..len], &from[..len]) && !equals_short(&from[..len], &from[..=len]));
+            for changed in 0..len {
+                let other = [&from[..changed], &[0], &from[changed + 1..len]].concat();
+                assert!(!equals_short(&other, &from[..len]));
+            }
             assert_eq!(common_prefix_len(&to, &from), len);
             assert_eq!(common_prefix_len(&from[..len], &from), len);
         }

@@ -113,9 +113,8 @@ impl<'j> Comparison<'j> {
     pub fn align(&self, stored: &StoredRow) -> RowBuf {
         let (mut cells, mut oldest) = (stored.cells().peekable(), i64::MAX);
         let value = |(family, rule): &(&Family, &CellRule)| {
-            let wanted = (family.name.as_bytes(), rule.qualifier.as_bytes());
             loop {
-                let order = cells.peek().map(|cell| (cell.key.family, cell.key.qualifier).cmp(&wanted))?;
+                let order = cells.peek()?.key.cmp_column(family.name.as_bytes(), rule.qualifier.as_bytes());
                 let cell = cells.next_if(|_| order.is_le())?;
                 if order.is_eq() {
                     oldest = oldest.min(cell.key.timestamp);

@@ -1,11 +1,13 @@
 //! Steps through the cells of one data block, whatever its encoding.
 
+use std::ops::Range;
+
 use super::tag_dictionary::TagDictionary;
 use super::{Encoding, diff, fast_diff, plain, prefix};
 use crate::cell::KEY_TAIL_LEN;
 use crate::error::{Malformed, Parsed};
 use crate::wire::Input;
-use crate::{Cell, Key};
+use crate::{Cell, Key, RowBuilder};
 
 const BAD_LENGTHS: Malformed = Malformed("a cell's lengths disagree");
 
@@ -25,7 +27,7 @@ pub(super) struct Current {
     pub family: Vec<u8>,
     pub value_len: usize,
     /// How many bytes of cells follow the value.
-    after_value: usize,
+    pub after_value: usize,
 }
 
 impl Current {
@@ -33,6 +35,12 @@ impl Current {
         input.take(len)?;
         (self.value_len, self.after_value) = (len, input.0.len());
         Ok(())
+    }
+
+    #[inline(always)]
+    pub fn value_in(&self, block: &[u8]) -> Range<usize> {
+        let end = block.len() - self.after_value;
+        end - self.value_len..end
     }
 
     pub fn keep(&mut self, common: usize) -> Parsed<()> {
@@ -153,11 +161,22 @@ impl BlockDecoder {
         Ok(true)
     }
 
+    /// Moves past some next cells that differ from this one, which has no tags, only in a new qualifier and their value.
+    /// It adds them to `row`, and gives their number.
+    #[inline]
+    pub fn take_alike(&mut self, row: &mut RowBuilder) -> Parsed<u64> {
+        if self.encoding != Encoding::FastDiff {
+            return Ok(0);
+        }
+        let (count, id) = fast_diff::take_alike(&self.payload, &mut self.at, &mut self.current, self.extras, row)?;
+        self.sequence_id = if count > 0 { id } else { self.sequence_id };
+        Ok(count)
+    }
+
     /// The cell that `advance` moved to.
     #[inline]
     pub fn cell(&self) -> Parsed<Cell<'_>> {
-        let value_end = self.payload.len() - self.current.after_value;
-        let value = &self.payload[value_end - self.current.value_len..value_end];
+        let value = &self.payload[self.current.value_in(&self.payload)];
         Ok(Cell { key: Key::parse(&self.current.key)?, value, tags: &self.tags, sequence_id: self.sequence_id })
     }
 }

@@ -8,7 +8,7 @@ use crate::block::Extent;
 use crate::bloom::KeyHash;
 use crate::error::Result;
 use crate::index::IndexEntry;
-use crate::{Bloom, Cell, Key};
+use crate::{Bloom, Cell, Key, RowBuilder};
 
 /// A data block, and the row of the next one's index key, if there is a next one.
 type FoundBlock = (Extent, Option<Vec<u8>>);
@@ -119,6 +119,13 @@ impl<R: Read + Seek> Reader<R> {
     #[inline]
     pub(crate) fn peeked(&self) -> Result<Option<Cell<'_>>> {
         if self.cell_is_waiting { self.current() } else { Ok(None) }
+    }
+
+    /// See [`BlockDecoder::take_alike`](crate::encoding::BlockDecoder::take_alike). The last of them is then the next cell.
+    #[inline]
+    pub(crate) fn take_alike(&mut self, row: &mut RowBuilder) -> Result<u64> {
+        let Some((offset, decoder)) = &mut self.open else { return Ok(0) };
+        decoder.take_alike(row).map_err(|fault| fault.at(*offset))
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use super::mob::{MobFiles, OpenMob};
 use super::visible::{FamilyRules, Tags, VisibleCells};
 use super::{FileError, Selection, Source, StoreFile};
 use crate::bloom::KeyHash;
-use crate::{Cell, Result, RowBuilder};
+use crate::{Cell, CellKind, Result, RowBuilder};
 
 /// One family of a [`Region`](super::Region).
 pub struct Store<'a, R> {
@@ -26,16 +26,18 @@ struct Output<'a, R> {
 }
 
 impl<R: Source> Output<'_, R> {
+    /// Gives whether it is a shown Put with no tags. The first cell of each later column is then shown too if it is such
+    /// a Put with the same timestamp, since nothing before it in its column can hide it.
     #[inline]
-    fn add(&mut self, cell: &Cell, selection: &Selection, out: &mut RowBuilder) -> Result<()> {
+    fn add(&mut self, cell: &Cell, selection: &Selection, out: &mut RowBuilder) -> Result<bool> {
         let tags = Tags::of(cell)?;
-        if self.visible.shows(cell, &tags, selection) {
-            match &mut self.mob {
-                Some(mob) if tags.is_mob_pointer => out.push(&cell.key, &mob.value_of(cell, tags.mob_table)?),
-                _ => out.push(&cell.key, cell.value),
-            }
+        let is_shown = self.visible.shows(cell, &tags, selection);
+        match &mut self.mob {
+            _ if !is_shown => {}
+            Some(mob) if tags.is_mob_pointer => out.push(&cell.key, &mob.value_of(cell, tags.mob_table)?),
+            _ => out.push(&cell.key, cell.value),
         }
-        Ok(())
+        Ok(is_shown && cell.key.kind == CellKind::Put && cell.tags.is_empty())
     }
 }
 
@@ -138,14 +140,21 @@ impl<'a, R: Source> Store<'a, R> {
             let first = self.first_on_row()?;
             let (file, is_alone) = (&mut self.files[self.on_row[first]], self.on_row.len() == 1);
             let mut take_cells = || {
-                file.next_cell()?.map_or(Ok(()), |cell| self.output.add(&cell, selection, out))?;
-                while let Some(cell) = file.step_within(row)? {
-                    if !is_alone {
-                        return Ok(true);
+                let mut is_plain =
+                    file.next_cell()?.map_or(Ok(false), |cell| self.output.add(&cell, selection, out))?;
+                loop {
+                    if is_alone
+                        && is_plain
+                        && let Some(last) = file.take_alike(out)?
+                    {
+                        // Older versions of its column may follow.
+                        self.output.visible.shows(&last, &Tags::default(), selection);
                     }
-                    self.output.add(&cell, selection, out)?;
+                    match file.step_within(row)? {
+                        Some(cell) if is_alone => is_plain = self.output.add(&cell, selection, out)?,
+                        next => return Ok(next.is_some()),
+                    }
                 }
-                Ok(false)
             };
             if !take_cells().map_err(|cause| file.failed(cause))? {
                 self.on_row.remove(first);

@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use super::{FileError, Selection, Source};
 use crate::bloom::KeyHash;
 use crate::file_info::name;
-use crate::{Cell, Error, Reader, Result};
+use crate::{Cell, Error, Reader, Result, RowBuilder};
 
 /// The rows of a file that belong to one daughter of a split region.
 #[derive(Clone, Debug, PartialEq)]
@@ -187,6 +187,14 @@ impl<R: Source> StoreFile<R> {
     pub(super) fn next_cell(&self) -> Result<Option<Cell<'_>>> {
         let id = |cell: &Cell| if self.has_one_id { self.sequence_id } else { cell.sequence_id };
         Ok(self.reader.peeked()?.map(|cell| Cell { sequence_id: id(&cell), ..cell }))
+    }
+
+    /// Adds to `row` the cells that follow the next one and are like it, and gives the last, which then is the next one.
+    #[inline]
+    pub(super) fn take_alike(&mut self, row: &mut RowBuilder) -> Result<Option<Cell<'_>>> {
+        let count = self.reader.take_alike(row)?;
+        self.cells_found += count;
+        if count > 0 { self.reader.peeked() } else { Ok(None) }
     }
 
     /// Passes the next cell, and gives the one after it if that is of `row` too.

@@ -105,11 +105,13 @@ fn gets_and_scans_of_any_files_give_what_the_rules_say() {
         let mut random = Rng::with_seed(seed);
         let (files, rows) =
             (random.usize(1..6), Vec::from_iter((0..random.usize(1..40)).map(|at| format!("r{at:02}"))));
+        // With few times, most cells of a row are alike.
+        let times = random.choice([1..9, 4..6, 6..7]).unwrap();
         let any_cell = |_| {
             let kind =
                 *[Delete, DeleteColumn, DeleteFamily, DeleteFamilyVersion].get(random.usize(..24)).unwrap_or(&Put);
-            let qualifier = if kind.deletes_family() { "" } else { ["", "a", "b"][random.usize(..3)] };
-            let (row, timestamp) = (random.choice(&rows).unwrap().clone(), 1000 * random.i64(1..9));
+            let qualifier = if kind.deletes_family() { "" } else { ["", "a", "ab", "abc", "b"][random.usize(..5)] };
+            let (row, timestamp) = (random.choice(&rows).unwrap().clone(), 1000 * random.i64(times.clone()));
             Written { row, qualifier, timestamp, kind, file: random.usize(..files) }
         };
         let mut cells: Vec<Written> = (0..rows.len() * 6).map(any_cell).collect();

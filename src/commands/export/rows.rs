@@ -143,10 +143,10 @@ fn take_apart<'r>(
         slots[KEY_SLOT] = Some(cell.key.row);
         let its = loop {
             let Some(next) = wanted.peek() else { break None };
-            match (next.family.as_bytes(), next.qualifier.as_bytes()).cmp(&(cell.key.family, cell.key.qualifier)) {
-                Ordering::Less => wanted.next(),
+            match cell.key.cmp_column(next.family.as_bytes(), next.qualifier.as_bytes()) {
+                Ordering::Greater => wanted.next(),
                 Ordering::Equal => break wanted.next(),
-                Ordering::Greater => break None,
+                Ordering::Less => break None,
             };
         };
         let Some(its) = its else {

@@ -87,8 +87,9 @@ fn exact(kind: ColumnType, text: &[u8]) -> Option<i128> {
 #[inline(always)]
 fn as_it_is(kind: ColumnType, digits: i128, written_scale: u32) -> Option<i128> {
     let ColumnType::Decimal { precision, scale } = kind else { return None };
-    let len = digits.unsigned_abs().checked_ilog10().map_or(0, |power| power + 1);
-    (written_scale == u32::from(scale) && len <= precision.into()).then_some(digits)
+    let log = u64::try_from(digits.unsigned_abs())
+        .map_or_else(|_| digits.unsigned_abs().checked_ilog10(), u64::checked_ilog10);
+    (written_scale == u32::from(scale) && log < Some(precision.into())).then_some(digits)
 }
 
 /// As [`exact`], from the bytes that `Bytes.toBytes` gives.

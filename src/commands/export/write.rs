@@ -18,7 +18,9 @@ use crate::{Progress, Result, in_parallel, join, lock};
 
 /// With less, row groups get too small to be read well.
 const MIN_MEMORY_PER_PART: usize = 8 * MIB;
-const ROWS_A_SCAN: usize = 10_000;
+const ROWS_A_CALL: usize = 10_000;
+/// So many stay in the processor's cache until they are written.
+const ROWS_FROM_FILES: usize = 200;
 /// HDFS takes half a second to close a file, in which the next region is read.
 const MAX_FILES_CLOSING: usize = 32;
 
@@ -101,7 +103,8 @@ impl PartWriter<'_> {
         let (stored, mut rest, mut counts) = (self.reader.rows(), Some(part.range.clone()), Counts::default());
         while rest.is_some() && !has_failed.load(Relaxed) {
             self.progress.check_interrupt()?;
-            let mut rows = stored.scan(&mut rest, &query, ROWS_A_SCAN)?;
+            let limit = if stored.gets_are_cheapest() && rereader.is_none() { ROWS_FROM_FILES } else { ROWS_A_CALL };
+            let mut rows = stored.scan(&mut rest, &query, limit)?;
             if let Some(rereader) = &rereader {
                 let keys: Vec<&[u8]> = rows.iter().map(StoredRow::key).collect();
                 rows = rereader.get(&keys, &whole_rows)?.into_iter().flatten().collect();

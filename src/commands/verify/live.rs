@@ -1,5 +1,6 @@
 //! The source against the live tables of each cluster, as the application would see them.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use hfilegen_base::WithinStage;
@@ -13,7 +14,7 @@ use crate::job::Job;
 use crate::load::check_may_verify;
 use crate::storage::{FsPath, JsonLines, Storage};
 use crate::stored::{Comparison, ReadOptions, TableReader};
-use crate::{Error, Fault, Progress, Result, Unit};
+use crate::{Error, Fault, Progress, Result, Unit, join};
 
 /// A sample is drawn by chance, and one of a few rows could come out empty.
 const MIN_SAMPLE: u64 = 20;
@@ -74,9 +75,21 @@ pub fn verify_tables(
     let is_sampled = move |_: usize, key: &[u8]| xxhash_rust::xxh3::xxh3_64_with_seed(key, seed) <= limit;
     let budget = Budget::of(resources, if share < 1.0 { options.reading.preferring_rpc() } else { options.reading });
     let resources = &budget.for_sorting;
-    let sorted = resources.run(|| {
-        let sorted = sort_rows(job, (share < 1.0).then_some(&is_sampled), storage, resources, progress)?;
-        sorted.find_all_losers(progress).map(|()| sorted)
+    let open = |cluster, number: usize| {
+        let families = Comparison::new(job, number).query().families;
+        TableReader::open(cluster, &job.tables[number].name, &families, &budget.reading)
+    };
+    let (sorted, mut opened) = std::thread::scope(|scope| {
+        // A snapshot is mostly waiting. A repair takes its own later, since it must see the table under its lock.
+        let opening = scope.spawn(|| {
+            let ready = clusters.iter().zip(&targets).enumerate().filter(|(_, (_, it))| !repairs && it.error.is_none());
+            ready.map(|(at, (&cluster, _))| ((at, 0), open(cluster, 0))).collect::<HashMap<_, _>>()
+        });
+        let sorted = resources.run(|| {
+            let sorted = sort_rows(job, (share < 1.0).then_some(&is_sampled), storage, resources, progress)?;
+            sorted.find_all_losers(progress).map(|()| sorted)
+        });
+        sorted.map(|sorted| (sorted, join(opening)))
     })?;
 
     let locks = if repairs && options.takes_locks { lock_tables(job, clusters)? } else { Vec::new() };
@@ -86,13 +99,14 @@ pub fn verify_tables(
     // A repaired entry may be replicated, so a repair first learns which rows differ on any cluster.
     let middle = if repairs { 1 } else { job.tables.len() };
     for numbers in [0..middle, middle..job.tables.len()].into_iter().filter(|numbers| !numbers.is_empty()) {
-        for (cluster, target) in clusters.iter().zip(&mut targets).filter(|(_, target)| target.error.is_none()) {
+        for (at, (cluster, target)) in
+            clusters.iter().zip(&mut targets).enumerate().filter(|(_, (_, it))| it.error.is_none())
+        {
             let records = sorted.input_stats.records[numbers.clone()].iter().sum();
             progress.begin(&format!("verifying {}", cluster.name), records, Unit::Rows);
             let check = |number: usize| {
-                let (name, families) = (&job.tables[number].name, Comparison::new(job, number).query().families);
-                let findings =
-                    verifier.check(number, TableReader::open(cluster, name, &families, &budget.reading)?, None)?;
+                let reader = opened.remove(&(at, number)).unwrap_or_else(|| open(cluster, number))?;
+                let findings = verifier.check(number, reader, None)?;
                 let verdict = Findings::verdict([findings], job, number, sorted.input_stats.records[number]);
                 verdict.map(|verdict| target.tables.push(verdict))
             };

@@ -193,6 +193,9 @@ impl Table<'_> {
             let kind = if self.random.u8(..6) == 0 { self.pick(&markers) } else { "Put" };
             let (row, family) = (row_key(first_row + self.random.usize(..rows)), self.pick(&FAMILIES));
             let qualifier = if kind.starts_with("DeleteFamily") { "" } else { self.pick(&QUALIFIERS) };
+            // HBase's own scanner can loop for ever on a marker for the empty qualifier, beside a cell of its timestamp.
+            let qualifier =
+                if qualifier.is_empty() && matches!(kind, "Delete" | "DeleteColumn") { "p" } else { qualifier };
             self.values += 1;
             let value = format!("{}.", self.values).repeat(if kind == "Put" { self.random.usize(..7) } else { 0 });
             let has_ttl = (kind == "Put" || is_loaded) && self.random.u8(..8) == 0;

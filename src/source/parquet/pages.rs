@@ -280,7 +280,38 @@ impl Pages {
         {
             (*buf, *encoding) = ([&buf[..levels_len], &plain].concat().into(), Encoding::PLAIN);
         }
-        Ok(page)
+        Ok(self.without_null_count(page))
+    }
+
+    /// With statistics off, parquet-mr says that a version 2 page has no NULLs, and the library holds plain values of
+    /// a fixed length to that. As version 1, the page leaves the count to its levels.
+    fn without_null_count(&self, page: Page) -> Page {
+        let Page::DataPageV2 { ref buf, num_values, encoding, rep_levels_byte_len, def_levels_byte_len, .. } = page
+        else {
+            return page;
+        };
+        if encoding != Encoding::PLAIN || self.leaf.physical_type() != parquet::basic::Type::FIXED_LEN_BYTE_ARRAY {
+            return page;
+        }
+        let (mut rest, mut bytes) = (&buf[..], Vec::with_capacity(buf.len() + 8));
+        let leaf = &self.leaf;
+        for (len, max) in [(rep_levels_byte_len, leaf.max_rep_level()), (def_levels_byte_len, leaf.max_def_level())] {
+            let levels = rest.split_off(..len as usize).unwrap_or_default();
+            if max > 0 {
+                bytes.extend_from_slice(&len.to_le_bytes());
+                bytes.extend_from_slice(levels);
+            }
+        }
+        bytes.extend_from_slice(rest);
+        let (def_level_encoding, rep_level_encoding) = (Encoding::RLE, Encoding::RLE);
+        Page::DataPage {
+            buf: bytes.into(),
+            num_values,
+            encoding,
+            def_level_encoding,
+            rep_level_encoding,
+            statistics: None,
+        }
     }
 }
 
